@@ -94,6 +94,10 @@ def _by_identification(
         warnings.warn(
             "No scalar conservation law explains these examples; do not trust the result.", stacklevel=3
         )
+    if law.extrapolates(questions):
+        warnings.warn(
+            "A question leaves the examples' range of u, so the flux is extrapolated.", stacklevel=3
+        )
     if reverse:
         return [law.hindcast(u, times) for u in questions]
     record = records_in(*forward)[-1]

@@ -1,22 +1,33 @@
 """The two published protocols, cut into independent cells."""
 
-import functools
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from conservation import predict, protocols
 from conservation.fluxes import TEST_FLUXES
+from conservation.prediction import Predictor
 from iclpde.cells import Cell, cell_seed
 
 PER_CELL = 100  # prompts
 
 
+def scored(method: Any, **options: Any) -> Predictor:
+    """`predict` without its warnings, since a poor fit or an extrapolation shows in the score."""
+
+    def predictor(*prompt: np.ndarray, steps: int, reverse: bool) -> np.ndarray:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return predict(*prompt, method=method, steps=steps, reverse=reverse, **options)
+
+    return predictor  # type: ignore[return-value]
+
+
 def rollout_errors(method: str | Path, flux: str, count: int, seed: int) -> np.ndarray:
     """(count, horizon) L1 errors on fresh draws."""
     records = protocols.rollout_records(np.random.default_rng(seed), TEST_FLUXES[flux], count)
-    return protocols.rollout_errors(functools.partial(predict, method=method), records)
+    return protocols.rollout_errors(scored(method), records)
 
 
 def cubic_errors(
@@ -25,9 +36,8 @@ def cubic_errors(
     """(norm, operators): the L1 and the L2 error on one fresh prompt for each cubic."""
     cubics = np.array(coefficients)
     pairs = protocols.cubic_pairs(np.random.default_rng(seed), cubics, max(6, examples + 1))
-    predictor = functools.partial(predict, method=method, boundary="periodic")
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # a poor fit shows in the score
-        return np.array(protocols.cubic_errors(predictor, cubics, pairs, examples=examples, reverse=reverse))
+    predictor = scored(method, boundary="periodic")
+    return np.array(protocols.cubic_errors(predictor, cubics, pairs, examples=examples, reverse=reverse))
 
 
 def rollout_cells(method: str | Path, draws: int, seed: int) -> list[Cell]:

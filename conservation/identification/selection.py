@@ -19,12 +19,12 @@ from conservation.identification.pairs import (
     widest_gap,
 )
 from conservation.identification.search import search
-from conservation.prompts import change_of_variables, checked
+from conservation.prompts import change_of_variables, checked, examples
 from conservation.weno import Boundary
 
 CLOSE = 3e-3  # a misfit, on data in [-1, 1]
 ROBUST = 0.3  # the power of the residuals, once a fit is close
-NEARLY = 1.25  # times the best misfit
+CLEARLY, NEARLY = 0.7, 1.25  # times a rival's misfit
 COMMON = ((0.05, 0.95), (0.25, 0.75), (0.1, 0.6), (0.4, 0.9))  # ranges of quantiles of u
 PAIRS, NOISY_PAIRS = 5, 20
 FIT_REFINEMENT, FIT_CELLS = 4, 1024
@@ -49,7 +49,8 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
     good_enough = np.inf if only_noise else 0.02 * change + min(1.2 * noise, 0.5 * change) + 1e-6
     boundaries = [boundary] if boundary else plausible_ends(*pairs)
     fit, *others = [search(*pairs, ends, good_enough) for ends in boundaries]
-    fit = others[0] if others and others[0].error < 0.9 * fit.error else fit
+    if others and _has_better_ends(others[0], fit, records, stride, noise):
+        fit = others[0]
     noisy = noise > max(0.3 * fit.error, 1e-3) and not only_noise
     if noisy or fit.error < 0.5 * change:  # else no finer model will help
         fit = _refined(*(covering_pairs(records, stride, NOISY_PAIRS) if noisy else pairs), fit, noisy)
@@ -65,6 +66,22 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
     gap = widest_gap(np.vstack(pairs))
     unseen = gap and (centre + unit * gap[0], centre + unit * gap[1])
     return Law(fit.law / stride, solver, centre, unit, observed, unseen, *sizes)
+
+
+def _has_better_ends(fit: Fit, likelier: Fit, records: list[np.ndarray], stride: int, noise: float) -> bool:
+    """Whether a fit is far better overall, or else clearly better in the two end cells, or else better overall."""
+    if not likelier.error / 2 <= fit.error < 2 * likelier.error:
+        return fit.error < likelier.error
+    conditions, qois = examples(records, count=NOISY_PAIRS)
+
+    def at_the_ends(fit: Fit) -> float:
+        solver = Solver(min(FIT_REFINEMENT * qois.shape[-1], FIT_CELLS), fit.solver.boundary)
+        r = Misfit(conditions, qois, solver)(fit.law[None] / stride).reshape(len(qois), -1)
+        # A geometric mean, as no model is right while a shock or a kink sits in an end cell.
+        return np.exp(np.log(np.abs(r[:, [0, -1]]).max(axis=1) + noise + ROUND_OFF).mean())
+
+    ratio = at_the_ends(fit) / at_the_ends(likelier)
+    return ratio < CLEARLY or (ratio < 1 / CLEARLY and fit.error < 0.9 * likelier.error)
 
 
 def _cubic_if_as_good(conditions: np.ndarray, qois: np.ndarray, fit: Fit) -> Fit:
@@ -98,7 +115,7 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     """
     cells, boundary = qois.shape[-1], found.solver.boundary
     own_grid = Solver(min(cells, FIT_CELLS), boundary, free_alpha=True)
-    clearly = 0.9 if noisy else 0.7
+    clearly = 0.9 if noisy else CLEARLY
 
     def fit_on(solver: Solver, law: np.ndarray) -> Fit:
         misfit, was_viscous = Misfit(conditions, qois, solver, noisy=noisy), law[VISCOSITY] > 0
@@ -126,4 +143,9 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     if not noisy and np.abs(Misfit(conditions, qois, finer)(on_grid.law[None])).mean() > 5 * on_grid.error:
         return on_grid
     sharp = fit_on(finer, on_grid.law)
+    if not sharp.law[
+        VISCOSITY
+    ]:  # the robust loss can write off rare values of u that a higher degree would fit
+        richer = improve(Misfit(conditions, qois, finer, noisy=noisy), sharp.law, iterations=6, price=0.3)
+        sharp = richer if typical(richer.residuals) < clearly * typical(sharp.residuals) else sharp
     return on_grid if on_grid.error < clearly * sharp.error else sharp

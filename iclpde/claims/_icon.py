@@ -1,7 +1,6 @@
 """What the claims about ICON share. The science is imported late, so that listing claims is quick."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,9 +23,9 @@ DIFFERENCES = (
 
 
 def method(name: Any, **options: Any) -> "Predictor":
-    from conservation import predict
+    from iclpde.evaluation import scored
 
-    return partial(predict, method=name, boundary="periodic", **options)
+    return scored(name, boundary="periodic", **options)
 
 
 def hold(

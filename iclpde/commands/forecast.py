@@ -14,6 +14,7 @@ def forecast(
     reference: list[Path] | None = None,
     boundary: Literal["periodic", "open"] | None = None,
     sample: int | None = None,
+    reference_sample: list[int] | None = None,
 ) -> None:
     """Continue a record of a 1D conservation law, told nothing of its flux.
 
@@ -36,6 +37,8 @@ def forecast(
         The default is whichever fits the record better. Open ends have zero gradient.
     sample
         Which record of a file that holds several, counting from 0.
+    reference_sample
+        Which record of each reference file to use, or of RECORD if there is no such file. May be repeated.
     """
     from iclpde.files.output import check_output, write_csv
     from iclpde.files.records import check_record_output, read_record, write_record
@@ -54,7 +57,9 @@ def forecast(
         check_output(path, inputs=inputs)
     periodic = None if boundary is None else boundary == "periodic"
     given = read_record(record, sample=sample, periodic=periodic)
-    references = [read_record(path, periodic=periodic) for path in paths[1:]]
+    samples: list[int | None] = [*(reference_sample or [None])]
+    files = reference or ([record] if reference_sample else [])
+    references = [read_record(path, sample=number, periodic=periodic) for path in files for number in samples]
     boundary = boundary or ("periodic" if given.repeated_end else None)
 
     result = continue_record(given, references, to, method=method, boundary=boundary)

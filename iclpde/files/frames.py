@@ -154,7 +154,7 @@ def choose_sample(path: Path, sample: int | None, count: int) -> int:
         return 0
     if sample is None or not 0 <= sample < count:
         held = f"{count} samples, numbered 0 to {count - 1}" if count != 1 else "one sample, numbered 0"
-        raise ValueError(f"{path} holds {held}. Choose {'one' if count != 1 else 'it'} with --sample.")
+        raise ValueError(f"{path} holds {held}. Choose with --sample, or for a reference --reference-sample.")
     return sample
 
 

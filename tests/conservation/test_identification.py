@@ -64,6 +64,28 @@ def test_open_ends_and_a_non_convex_flux():
     assert law.boundary == "open" and error(law.forecast(frames[5], [1, 2, 3, 4]), frames[6:]) < 1e-3
 
 
+def averaged_down(flux, seed, draw, period, low, high, **ends):
+    """51 frames from four random waves, solved on 3200 cells."""
+    rng, x = np.random.default_rng(seed), (np.arange(3200) + 0.5) / 3200
+    u = sum(
+        rng.standard_normal(6)[draw] / m * np.cos(2 * np.pi * m * x / period + rng.uniform(0, 7, 6)[draw])
+        for m in (1, 2, 3, 4)
+    )
+    u = np.interp(u, (u.min(), u.max()), (low, high)).astype(np.float32)
+    return solve(u, flux, 0.01 * np.arange(51), **ends).reshape(51, 100, -1).mean(axis=-1, dtype=float)
+
+
+def test_a_flux_of_high_degree_whose_steepest_part_is_rarely_seen():
+    frames = averaged_down(lambda u: u**2 / (u**2 + (1 - u) ** 2 / 2), 2, 0, 1, 0.05, 0.95)
+    assert error(predict(*examples(frames[:11]), frames[10], steps=40)[-1], frames[50]) < 1.5e-3
+
+
+def test_open_ends_with_nearly_equal_values():
+    frames = averaged_down(lambda u: u * (1 - u), 5, 2, 1.4, 0.10, 0.89, boundary="open")
+    assert abs(frames[:11, 0] - frames[:11, -1]).max() < 0.02
+    assert [identify(*examples(given)).boundary for given in (frames[:11], frames[:41:10])] == ["open"] * 2
+
+
 def test_viscosity_against_cole_hopf():
     t, faces, nu = 0.05 * np.arange(8)[:, None], np.linspace(0, 1, 101), 0.02
     potential = -2 * nu * np.log(1.1 + np.exp(-nu * (2 * np.pi) ** 2 * t) * np.cos(2 * np.pi * faces))
@@ -88,6 +110,8 @@ def test_a_question_far_outside_the_observed_range(record):
     law = identify(*examples(0.3 + (record[:9] - 0.3) / 4))  # the speed is 0.3 + 4 (u - 0.3)
     assert law.extrapolates(record[0]) and law.unseen is None
     assert error(law.forecast(record[0], [1]), solve(record[0], steep, [0.02])) < 2e-3
+    with pytest.warns(UserWarning, match="leaves the examples' range"):
+        predict(*examples(0.3 + (record[:9] - 0.3) / 4), record[0])
     assert error(law.hindcast(solve(record[0], steep, [0.01])[0], [0.5]), record[0]) < 2e-3
 
 
@@ -95,6 +119,7 @@ def steep(u):
     return 0.3 * u + 2 * (u - 0.3) ** 2
 
 
+@pytest.mark.filterwarnings("ignore:A question leaves")
 def test_cubics_do_not_turn_wild_where_values_are_rare():
     """In these prompts of the paper's protocol, a high degree fits the examples as well as the true cubic."""
     rng, hard = np.random.default_rng(5), [20, 41, 117]

@@ -81,6 +81,19 @@ def test_a_plausible_forecast_of_a_decaying_record_is_flagged(level, message, ca
     assert message in capsys.readouterr().out
 
 
+def test_references_are_chosen_from_a_file_of_several_samples(capsys):
+    t = np.arange(3.0)
+    np.savez("set.npz", t=t, x=X, u=[0 * exact(t, X) + 60, exact(t, X)])
+    write_record("start.csv", Record([1.0], X, exact(t[1:2], X)))
+    line = "forecast start.csv --reference set.npz --to 3 --out next.csv"
+    assert run(line.split()) == 2 and "--reference-sample" in capsys.readouterr().err
+    assert run(f"{line} --reference-sample 1".split()) == 0
+    assert np.abs(read_record("next.csv").u[-1] - exact(t + 1, X)[-1]).mean() < 0.003
+    line = "forecast set.npz --sample 0 --reference-sample 1 --to 3 --out flat.csv"
+    assert run(line.split()) == 0
+    assert "for u from 30" in capsys.readouterr().out.splitlines()[-3]
+
+
 def test_two_frames_with_huge_offsets(capsys):
     t = np.arange(4.0)
     write_record("two.npz", Record(1.7e9 + t[:2], X, 1e9 + exact(t[:2], X)))
