@@ -1,18 +1,29 @@
 """Keeps a CPU's vector lanes busy. XLA vectorises a stencil only across lines, and only if there are many."""
 
+import contextlib
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 LANES = 32
+FILLS_A_GPU = 2**14  # cells in all; with fewer, each kernel's launch costs more than a CPU takes for its work
 
 # Compiler options, for outermost calls only. The widest vectors double the speed on AVX-512, and a stencil's
 # loops are too short to share between threads.
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
 STENCIL_OPTIONS = WIDE_VECTORS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
+
+def device_for(cells: int) -> contextlib.AbstractContextManager[object]:
+    """Keeps a small solve on the CPU, unless JAX was told to use other platforms only."""
+    if cells < FILLS_A_GPU:
+        with contextlib.suppress(RuntimeError):
+            return jax.default_device(jax.local_devices(backend="cpu")[0])
+    return contextlib.nullcontext()
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from conservation import weno
 from conservation.fluxes import Flux, FluxFamily, TracedFlux
-from conservation.lanes import LANES, STENCIL_OPTIONS
+from conservation.lanes import LANES, STENCIL_OPTIONS, device_for
 from conservation.prompts import as_array
 from conservation.weno import Boundary, Scheme
 
@@ -203,7 +203,8 @@ def evolve_in_chunks(
         u, spans, steps, family, scheme = jax.tree.map(
             lambda array, at=chosen: array[..., at] if array.ndim else array, per_line
         )
-        frames[chosen], blown = _evolve_compiled(u, spans, steps, family or flux, scheme, boundary)
+        with device_for(u.size):
+            frames[chosen], blown = _evolve_compiled(u, spans, steps, family or flux, scheme, boundary)
         if blown:
             raise ValueError(BLOW_UP)
     return frames

@@ -1,5 +1,6 @@
 """Sparse Cholesky factors by nested dissection, held in dense blocks so that BLAS does the work."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,12 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from elliptic.arrays import Array, Indices, Matrix
-from elliptic.linear import one_thread
+from elliptic.threads import all_threads, in_threads, one_thread
 
 LEAF = 64  # unknowns: smaller blocks save arithmetic, but cost more in Python than they save
 STRIP = 64  # rows
-BLOCK = 48  # right-hand sides per sweep
+BLOCK = 32  # right-hand sides per sweep
+LARGE = 10**8  # operations on a front that are worth sharing between threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,23 +85,20 @@ class Cholesky:
                 split = np.searchsorted(places, size)
                 _add_upper(top, places, left[:split])
                 _add_upper(update, places[split:] - size, left[split:, split:])
-            diagonal, failed = lapack.dpotrf(top[:, :size].T, lower=True)
-            if failed:
-                raise np.linalg.LinAlgError("The matrix is not positive definite.")
-            inverse, below = lapack.dtrtri(diagonal, lower=True, overwrite_c=True)[0], np.zeros((0, size))
-            if border:
-                below = blas.dtrmm(1.0, inverse, top[:, size:].T, side=True, lower=True, trans_a=True)
-                update = blas.dsyrk(-1.0, below, 1.0, update.T, lower=True, overwrite_c=True).T
-            updates[front] = update
+            with all_threads() if size * (size + border) ** 2 > LARGE else nullcontext():
+                inverse, below, updates[front] = _eliminate(top, update)
             self.blocks.append((inverse, below))
 
     @one_thread()
     def __call__(self, f: Array) -> Array:
         rows = f.reshape(-1, f.shape[-1])
         u = np.empty(rows.shape)
-        for start in range(0, len(rows), BLOCK):
+
+        def sweep(start: int) -> None:
             columns = np.ascontiguousarray(rows[start : start + BLOCK].T[self.dissection.order], np.float64)
             u[start : start + BLOCK, self.dissection.order] = self._substitute(columns).T
+
+        in_threads(sweep, range(0, len(rows), BLOCK), BLOCK * rows.shape[1] // 4)
         return u.reshape(f.shape)
 
     def _substitute(self, u: Array) -> Array:
@@ -111,6 +110,19 @@ class Cholesky:
         for front, (inverse, below) in reversed(steps):
             u[front.own] = inverse.T @ (u[front.own] - below.T @ u.take(front.border, 0))
         return u
+
+
+def _eliminate(top: Array, update: Array) -> tuple[Array, Array, Array]:
+    """The inverse of L's diagonal block, the block below it, and `update` less their share."""
+    size = len(top)
+    diagonal, failed = lapack.dpotrf(top[:, :size].T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    inverse = lapack.dtrtri(diagonal, lower=True, overwrite_c=True)[0]
+    if not len(update):
+        return inverse, np.zeros((0, size)), update
+    below = blas.dtrmm(1.0, inverse, top[:, size:].T, side=True, lower=True, trans_a=True)
+    return inverse, below, blas.dsyrk(-1.0, below, 1.0, update.T, lower=True, overwrite_c=True).T
 
 
 def _add_upper(matrix: Array, places: Indices, rows: Array) -> None:

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from skfem.quadrature import get_quadrature
 
-from elliptic.arrays import Array, checked
+from elliptic.arrays import Array, Indices, checked
 from elliptic.locate import locate, shape_functions
 from elliptic.space import Space
+from elliptic.threads import in_threads
 
 ELEMENTS = {
     skfem.refdom.RefLine: {"P1": skfem.ElementLineP1, "P2": skfem.ElementLineP2},
@@ -61,8 +62,10 @@ class FiniteElements(Space):
         while get_quadrature(mesh.refdom, order)[1].min() <= 0:  # so that a > 0 makes the matrix definite
             order += 1
         self.quadrature_order = order
+        X, W = get_quadrature(mesh.refdom, order)
+        distinct = 1 if element == "P1" and mesh.affine else len(W)  # gradients and Jacobians in a cell
         with np.errstate(all="ignore"):
-            basis = skfem.Basis(mesh, self.element, intorder=order)
+            basis = skfem.Basis(mesh, self.element, quadrature=(X[:, :distinct], np.ones(distinct)))
         if not (basis.dx > 0).all():
             cell = np.argmin(basis.dx.min(1))
             raise ValueError(
@@ -70,23 +73,18 @@ class FiniteElements(Space):
                 "needs a positive size. Repair the mesh there."
             )
         self.cell_nodes, self.all_nodes = basis.element_dofs.T, basis.doflocs.T
-        boundary = (
-            mesh.boundary_nodes() if element[1] == "1" else basis.get_dofs().all()
-        )  # the first is quicker
+        boundary = _boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
         self.interior = np.setdiff1d(np.flatnonzero(np.bincount(self.cell_nodes.ravel())), boundary)
         if not len(self.interior):
             raise ValueError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
-        numbers = np.full(basis.N, -1)
+        numbers = np.full(basis.N, -1, np.int32)
         numbers[self.interior] = np.arange(len(self.interior))
-        values = shape_functions(self.element, basis.X)[0]
-        distinct = slice(1 if element == "P1" and mesh.affine else None)
+        values = shape_functions(self.element, X)[0]
         super().__init__(
             values=np.broadcast_to(values, (mesh.nelements, *values.shape)),
-            gradients=np.stack(
-                [np.moveaxis(phi.grad[..., distinct], 0, 1) for (phi,) in basis.basis], axis=1
-            ),
-            points=np.asarray(basis.global_coordinates()),
-            weights=basis.dx,
+            gradients=np.stack([np.moveaxis(phi.grad, 0, 1) for (phi,) in basis.basis], axis=1),
+            points=mesh.doflocs.take(mesh.dofs.element_dofs.T, 1) @ shape_functions(mesh.elem(), X)[0],
+            weights=basis.dx * W,
             unknowns=numbers[self.cell_nodes],
             nodes=self.all_nodes[self.interior],
         )
@@ -104,15 +102,24 @@ class FiniteElements(Space):
     def nodal_loads(self, f: ArrayLike) -> Array:
         """Load vectors (count, size) of the functions with values f (count, all nodes), boundary included."""
         f = checked("f", f, ("count", len(self.all_nodes)))
-        return np.array([self.load(row[self.cell_nodes] @ self.values[0]) for row in f]).reshape(
-            -1, self.size
+        loads = in_threads(
+            lambda row: self.load(row[self.cell_nodes] @ self.values[0]), list(f), self.weights.size
         )
+        return np.reshape(loads, (-1, self.size))
 
     def with_boundary(self, u: Array) -> Array:
         """Values (..., all nodes) from coefficients (..., size)."""
         values = np.zeros((*u.shape[:-1], len(self.all_nodes)))
         values[..., self.interior] = u
         return values
+
+
+def _boundary_vertices(mesh: skfem.Mesh) -> Indices:
+    """Those of facets that only one cell has. It spares scikit-fem's slow numbering of all facets."""
+    facets = np.sort(mesh.t.T[:, mesh.refdom.facets].reshape(-1, len(mesh.refdom.facets[0])))
+    facets = facets[np.lexsort(facets.T)]
+    twins = (facets[1:] == facets[:-1]).all(axis=1)
+    return np.unique(facets[~(np.r_[twins, False] | np.r_[False, twins])])
 
 
 def finite_elements(domain: str, cells: int, element: str = "P1") -> FiniteElements:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,9 @@ from elliptic.arrays import Array, Matrix, checked
 from elliptic.dissection import Cholesky, Dissection
 from elliptic.linear import DENSE_LIMIT, Solver, definite_solver, least_squares
 from elliptic.space import Field, Space
+from elliptic.threads import in_threads
+
+STACKED_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +53,22 @@ class Family:
                     "Assemble all the matrices in one basis."
                 )
             checked(f"A_{k}", sparse.csr_array(matrix).data, ("entries",))
-        blocks = [sparse.csr_array(mode, dtype=np.float64) for mode in modes]
-        self._stack = sparse.vstack(blocks, format="csr") if blocks else self.base[:0]
+        self.modes = [sparse.csr_array(mode, dtype=np.float64) for mode in modes]
+        for mode in self.modes:
+            mode.sum_duplicates()  # now, since SciPy may otherwise sort a shared pattern in place later
+        for previous, mode in pairwise(
+            self.modes
+        ):  # a third of their memory is a pattern that they often share
+            if np.array_equal(mode.indptr, previous.indptr) and np.array_equal(
+                mode.indices, previous.indices
+            ):
+                mode.indices, mode.indptr = previous.indices, previous.indptr
+        # Small modes are stacked to share a call. Large ones stay apart, so that their products stay in cache.
+        together = max(1, STACKED_ROWS // self.rows)
+        self._stacks = {
+            k: sparse.vstack(self.modes[k : k + together], format="csr") if together > 1 else self.modes[k]
+            for k in range(0, len(modes), together)
+        }
         self.sources = checked(
             "sources", np.zeros((0, self.rows)) if sources is None else sources, ("modes", self.rows)
         )
@@ -69,17 +87,19 @@ class Family:
         """A name for each entry of z, such as "a[0]"."""
         return [f"{name}[{k}]" for name, part in self.parts.items() for k in range(part.stop - part.start)]
 
-    @property
-    def modes(self) -> list[sparse.csr_array]:
-        return [self._stack[start : start + self.rows] for start in range(0, self._stack.shape[0], self.rows)]
-
     def split(self, z: Array) -> dict[str, Array]:
         return {name: z[part] for name, part in self.parts.items()}
 
     def matrix(self, z: ArrayLike) -> sparse.csr_array:
         """A(z)."""
         weights = checked("z", z, (self.size,))[self.operator_part]
-        return self.base + sparse.kron(weights[None], sparse.eye_array(self.rows), format="csr") @ self._stack
+        A, identity = self.base.copy(), sparse.eye_array(self.rows, format="csr")
+        for k, stack in self._stacks.items():
+            shares = weights[k : k + stack.shape[0] // self.rows]
+            A = A + (
+                shares[0] * stack if len(shares) == 1 else sparse.kron(shares[None], identity, "csr") @ stack
+            )
+        return A
 
     def solver(self, z: ArrayLike) -> Solver:
         """A function that applies the (pseudo-)inverse of A(z) to right-hand sides (..., rows)."""
@@ -93,8 +113,10 @@ class Family:
         """The derivatives [-w_i Phi, A_k u_i] of the residual A(z) u_i - forcing, as (K, pairs, rows)."""
         columns = np.empty((self.size, len(solutions), self.rows))
         columns[self.source_part] = -weights[:, None] * self.sources[:, None]
-        products = self._stack @ solutions.T
-        columns[self.operator_part] = products.reshape(-1, self.rows, len(solutions)).transpose(0, 2, 1)
+        operator, u = columns[self.operator_part], np.ascontiguousarray(solutions.T)
+        for k, stack in self._stacks.items():
+            products = (stack @ u).reshape(-1, self.rows, len(solutions))
+            operator[k : k + len(products)] = products.transpose(0, 2, 1)
         return columns
 
     def _operator(self, z: ArrayLike) -> Matrix:
@@ -106,7 +128,7 @@ class Family:
 
     @cached_property
     def _flattened(self) -> sparse.csc_array:
-        return sparse.vstack([self.base, self._stack]).reshape((-1, self.rows * self.unknowns)).T.tocsc()
+        return sparse.vstack([self.base, *self.modes]).reshape((-1, self.rows * self.unknowns)).T.tocsc()
 
 
 class EllipticFamily(Family):
@@ -132,14 +154,16 @@ class EllipticFamily(Family):
         self.a = _tabulate(space, "a", a, a_modes, start=len(source_modes))
         self.V = _tabulate(space, "V", V, V_modes, start=self.a.part.stop)
         hidden = _tabulate(space, "the source", source, source_modes, start=0)
+
         shape = space.weights.shape
         super().__init__(
-            space.stiffness(a) + space.mass(V),
+            space.stiffness(a) + (space.mass(V) if self.V.known.any() else 0),
             [space.stiffness(mode.reshape(shape)) for mode in self.a.modes]
             + [space.mass(mode.reshape(shape)) for mode in self.V.modes],
             np.reshape([space.load(mode.reshape(shape)) for mode in hidden.modes], (-1, space.size)),
             space.load(source),
         )
+        space.free_tables()
         self.parts = {"source": self.source_part, "a": self.a.part, "V": self.V.part}
         if not len(a_modes):
             self.require_positive(np.zeros(self.size))
@@ -186,7 +210,11 @@ def predict(family: Family, z: ArrayLike, loads: ArrayLike, gamma: float = 0.0) 
 
 def _tabulate(space: Space, name: str, known: Field, modes: Sequence[Field], start: int) -> Coefficient:
     table = np.empty((len(modes), space.weights.size))
-    for k, mode in enumerate(modes):
-        table[k] = space.sample(mode, f"Mode {k} of {name}").ravel()
-    known = space.sample(known, f"The known part of {name}").ravel()
-    return Coefficient(known, table, slice(start, start + len(modes)))
+
+    def fill(k: int) -> None:
+        table[k] = space.sample(modes[k], f"Mode {k} of {name}").ravel()
+
+    in_threads(fill, range(len(modes)), space.weights.size)
+    values = space.sample(known, f"The known part of {name}").reshape(-1)
+    values = values if np.ptp(values) else np.broadcast_to(float(values[0]), values.shape)
+    return Coefficient(values, table, slice(start, start + len(modes)))

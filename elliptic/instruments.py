@@ -9,10 +9,10 @@ from elliptic.arrays import Array, checked
 from elliptic.encoder import encode
 from elliptic.estimate import Estimate
 from elliptic.family import Family
-from elliptic.linear import one_thread
 from elliptic.problem import Box, Problem
 from elliptic.projection import nominal, project
 from elliptic.prompt import Prompt
+from elliptic.threads import one_thread
 
 InnerSolver = Callable[[Array, Array, Array], ArrayLike]  # (Z, G, b) -> the z with Z^T G z = Z^T b
 INFORMATION_TOLERANCE = 1e-13  # on eigenvalues of Z^T Z scaled to a unit diagonal

@@ -11,11 +11,11 @@ from elliptic.encoder import WeakSystem
 from elliptic.estimate import Estimate, solve_ridge
 from elliptic.family import EllipticFamily
 from elliptic.instruments import Information, InnerSolver, direct_solve, whitened_instruments
-from elliptic.linear import one_thread
 from elliptic.misfit import Misfit
 from elliptic.problem import Box
 from elliptic.projection import box_floors, is_elliptic, nearest, nominal, project
 from elliptic.prompt import Prompt
+from elliptic.threads import one_thread
 from elliptic.uncertainty import NoiseKind, classify_noise, covariance
 
 LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean

@@ -1,7 +1,6 @@
 """Linear solves. Vectors are rows, so a batch of right-hand sides is (..., rows of A)."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.linalg import lapack, lstsq
 from scipy.sparse.linalg import lsmr, splu
-from threadpoolctl import ThreadpoolController
 
 from elliptic.arrays import Array, Matrix, checked, not_negative
 
@@ -17,15 +15,6 @@ Solver = Callable[[Array], Array]
 DENSE_LIMIT = 300  # unknowns up to which dense factors beat sparse ones
 SVD_LIMIT = 2000
 BLOCK = 16  # right-hand sides per sparse solve; more fall out of the cache
-_POOLS = ThreadpoolController()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """For small or thin products. On a busy machine, BLAS threads wait for one another far longer than
-    they work on these."""
-    with _POOLS.limit(limits=1, user_api="blas"):
-        yield
 
 
 def dense(matrix: Matrix) -> Array:

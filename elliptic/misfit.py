@@ -7,6 +7,7 @@ import numpy as np
 from elliptic.arrays import Array, Matrix
 from elliptic.family import Family
 from elliptic.linear import Solver, dense
+from elliptic.threads import in_threads
 
 MOST_GROUPS = 32
 MOST_ADJOINT_ENTRIES = 3 * 10**7
@@ -44,16 +45,24 @@ class Misfit:
         return solutions if self.probe is None else (self.probe @ solutions.T).T
 
     def linearise(self) -> Linearisation:
-        """J is formed for one pair at a time, so memory does not grow with the prompt."""
+        """J is formed for one pair at a time in each thread, so memory does not grow with the prompt."""
         size, groups, respond = self.family.size, min(len(self.loads), MOST_GROUPS), self._response()
-        sums = Linearisation(np.zeros((groups, size, size)), np.zeros((groups, size)), np.zeros((size, size)))
-        for pair, (solution, residual) in enumerate(zip(self.solutions, self.residual, strict=True)):
-            rows = respond(self.family.columns(solution[None], np.ones(1))[:, 0])
-            sums.grams[pair % groups] += rows @ rows.T
-            sums.gradients[pair % groups] += rows @ residual
-            rows *= residual
-            sums.scatter[...] += rows @ rows.T
-        return sums
+        grams, gradients = np.zeros((groups, size, size)), np.zeros((groups, size))
+
+        def add_group(group: int) -> Array:
+            scatter = np.zeros((size, size))
+            for solution, residual in zip(
+                self.solutions[group::groups], self.residual[group::groups], strict=True
+            ):
+                rows = respond(self.family.columns(solution[None], np.ones(1))[:, 0])
+                grams[group] += rows @ rows.T
+                gradients[group] += rows @ residual
+                rows *= residual
+                scatter += rows @ rows.T
+            return scatter
+
+        scatters = in_threads(add_group, range(groups), size * self.family.rows)
+        return Linearisation(grams, gradients, np.sum(scatters, axis=0))
 
     def curvature(self, other: "Misfit") -> float:
         """The squared gap between the other residual and its linear prediction from this one."""
@@ -65,6 +74,7 @@ class Misfit:
         """Loads to observed values. A is symmetric, so with few sensors it is cheaper to solve for those."""
         most = min(self.family.size * len(self.loads), MOST_ADJOINT_ENTRIES // self.family.rows)
         if self.probe is None or self.probe.shape[0] > most:
-            return lambda loads: self.observe(self.solver(loads))
+            solver = self.solver  # factored here, once for all threads
+            return lambda loads: self.observe(solver(loads))
         adjoints = self.solver(dense(self.probe))
         return lambda loads: loads @ adjoints.T

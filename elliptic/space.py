@@ -86,7 +86,7 @@ class Space(ABC):
 
     def couplings(self) -> sparse.csr_array:
         """Positive wherever phi_i and phi_j share a cell, even if their integrals happen to vanish."""
-        return self._sparsity[1].copy()
+        return self._pattern.copy()
 
     def load(self, f: Field) -> Array:
         """The integrals of f phi_i."""
@@ -115,27 +115,37 @@ class Space(ABC):
         l2_squared = np.sum(self.weights * gap**2)
         return np.sqrt(l2_squared), np.sqrt(l2_squared + np.sum(self.weights * slope_gap**2))
 
-    @cached_property
-    def _gradient_products(self) -> Array:
-        return np.einsum("eidq,ejdq->eij", self.gradients, self.gradients, order="C")
+    def free_tables(self) -> None:
+        """Let go of the large tables that speed up assembly. They are made again if they are needed."""
+        for name in ("_gradient_products", "_slots"):
+            vars(self).pop(name, None)
 
     @cached_property
-    def _sparsity(self) -> tuple[Indices, sparse.csr_array]:
-        """Where each local entry goes (0 discards it), and the pattern that all the matrices share."""
+    def _gradient_products(self) -> Array:
+        return self.gradients[..., 0] @ self.gradients[..., 0].mT
+
+    @cached_property
+    def _pattern(self) -> sparse.csr_array:
+        """The entries that all the matrices share."""
         numbers = self.unknowns.astype(np.int32) + 1
         cells = np.repeat(np.arange(len(numbers), dtype=np.int32), numbers.shape[1])
         incidence = sparse.csr_array((np.ones(numbers.size), (numbers.ravel(), cells)))[1:]
-        pattern = (incidence @ incidence.T).sorted_indices()
+        return (incidence @ incidence.T).sorted_indices()
+
+    @cached_property
+    def _slots(self) -> Indices:
+        """Where each local entry goes in the pattern, counted from 1. 0 discards it."""
+        numbers, pattern = self.unknowns.astype(np.int32) + 1, self._pattern
         slots = sparse.csr_array(
             (np.arange(pattern.nnz, dtype=np.int32) + 1, pattern.indices + 1, np.append(0, pattern.indptr)),
             shape=(self.size + 1, self.size + 1),
         )
         rows, columns = np.broadcast_arrays(numbers[:, :, None], numbers[:, None, :])
-        return slots[rows.ravel(), columns.ravel()], pattern
+        return slots[rows.ravel(), columns.ravel()]
 
     def _assemble(self, local: Array, factors: Array | None = None) -> sparse.csr_array:
         """The sum of the cells' local matrices, each times its factor."""
-        (slots, pattern), cells = self._sparsity, len(local)
+        slots, pattern, cells = self._slots, self._pattern, len(local)
         starts = np.arange(0, local.size + 1, local[0].size, dtype=sparse.get_index_dtype(maxval=local.size))
         scatter = sparse.csc_array((local.ravel(), slots, starts), shape=(pattern.nnz + 1, cells))
         matrix = pattern.copy()

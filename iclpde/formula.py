@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+BATCH = 2**16  # points whose temporaries stay in cache
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
 
@@ -78,6 +79,11 @@ class Formula:
         arrays = [xp.asarray(value) for value in values]
         dtype = xp.result_type(*arrays, 1.0)
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
+        if xp is np and math.prod(shape) > BATCH:
+            result, flat = np.empty(shape, dtype), [np.broadcast_to(a, shape).reshape(-1) for a in arrays]
+            for start in range(0, result.size, BATCH):
+                result.reshape(-1)[start : start + BATCH] = self(*(a[start : start + BATCH] for a in flat))
+            return result
         with np.errstate(all="ignore"):  # the branch that where() drops may be undefined
             result = _value(_compile(self), xp, [xp.asarray(array, dtype=dtype) for array in arrays])
         return xp.broadcast_to(xp.asarray(result), shape).astype(dtype)

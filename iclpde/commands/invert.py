@@ -1,5 +1,6 @@
 """`iclpde invert`: coefficients and a hidden source from the user's pairs."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +27,7 @@ def invert(problem: Path, /, *, out: Path, solver: Literal["direct", "transforme
     from iclpde.files import output
     from iclpde.files.pairs import read_pairs
     from iclpde.files.problem import read_problem
+    from iclpde.inversion.fields import cell_fields, field_mesh
     from iclpde.inversion.summary import describe, summarise
 
     spec = read_problem(problem)
@@ -52,18 +54,18 @@ def invert(problem: Path, /, *, out: Path, solver: Literal["direct", "transforme
     )
     result = summarise(spec, pairs, fit, predictions) | {"solver": solver, "layers": depths, "files": names}
 
-    from iclpde.drawing import canvas, save_figure
-    from iclpde.inversion.fields import cell_fields, field_mesh
-    from iclpde.inversion.picture import draw_inversion, unknown_parts
-
     fields = cell_fields(spec, fit.z)
-    with output.atomic(out / "fields.vtu") as scratch:
-        field_mesh(spec, fit, fields, predictions).write(scratch)
-    with canvas(0.6 + 3.4 * len(unknown_parts(spec)), 5.2) as figure:
-        draw_inversion(figure, spec, fit, fields)
-        save_figure(figure, out / "fields.png")
-    if "predictions.csv" in names:
-        output.write_csv(out / "predictions.csv", [], spec.domain.at_points(predictions).T)
+    with output.atomic(out / "fields.vtu") as scratch, ThreadPoolExecutor() as pool:
+        writing = pool.submit(lambda: field_mesh(spec, fit, fields, predictions).write(scratch))
+        from iclpde.drawing import canvas, save_figure
+        from iclpde.inversion.picture import draw_inversion, unknown_parts
+
+        with canvas(0.6 + 3.4 * len(unknown_parts(spec)), 5.2) as figure:
+            draw_inversion(figure, spec, fit, fields)
+            save_figure(figure, out / "fields.png")
+        if "predictions.csv" in names:
+            output.write_csv(out / "predictions.csv", [], spec.domain.at_points(predictions).T)
+        writing.result()
     output.write_json(out / "result.json", result)
     print(describe(result))
     if depths:

@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -136,6 +137,13 @@ def _assemble(path: Path, lines: list[Line], delimiter: str) -> Sheet:
     mark = decimal_mark(cell for _, cells in _split(body, delimiter) for cell in cells)
     if mark is None and delimiter == ";" and any("," in line for _, line in body):
         mark = ","
+    if not margin and mark != ",":
+        with suppress(ValueError):  # the quick way; on anything odd, the rows below name the cause
+            plain = np.loadtxt(
+                [line for _, line in body], delimiter=delimiter.strip(" ") or None, comments=None, ndmin=2
+            )
+            if plain.shape == (len(body), width) and np.isfinite(plain).all():
+                return Sheet(plain, [number for number, _ in body], headers, 1, mark, [])
     values = np.empty((len(body), width))
     rows: list[int] = []
     for number, cells in _split(body, delimiter):

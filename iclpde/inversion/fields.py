@@ -5,8 +5,8 @@ import numpy as np
 
 from elliptic import Inversion
 from elliptic.arrays import Array, Indices, batches
-from elliptic.linear import one_thread
 from elliptic.space import Field
+from elliptic.threads import one_thread
 from iclpde.files.problem import ProblemFile
 from iclpde.formula import Formula
 from iclpde.inversion.summary import PARTS
