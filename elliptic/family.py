@@ -114,9 +114,12 @@ class Family:
         columns = np.empty((self.size, len(solutions), self.rows))
         columns[self.source_part] = -weights[:, None] * self.sources[:, None]
         operator, u = columns[self.operator_part], np.ascontiguousarray(solutions.T)
-        for k, stack in self._stacks.items():
-            products = (stack @ u).reshape(-1, self.rows, len(solutions))
+
+        def fill(k: int) -> None:
+            products = (self._stacks[k] @ u).reshape(-1, self.rows, len(solutions))
             operator[k : k + len(products)] = products.transpose(0, 2, 1)
+
+        in_threads(fill, list(self._stacks), u.size)
         return columns
 
     def _operator(self, z: ArrayLike) -> Matrix:

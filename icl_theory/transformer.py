@@ -5,9 +5,15 @@ Tokens are (..., tokens, width), as NumPy or JAX arrays. The weights are named t
 Weights may carry leading axes too, to give each task of a batch its own.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 Array = Any  # a NumPy or a JAX array
+PIECE = 16384  # tokens, over all tasks, whose temporaries stay in cache
+SHORTEST_PIECE = 128
 
 
 class Heads(NamedTuple):
@@ -23,15 +29,19 @@ class LinearAttention(Heads):
     """sum_l (q_j . k_l) v_l, summed over l first, so that the cost is linear in the tokens."""
 
     def __call__(self, tokens: Array) -> Array:
-        queries, keys, values = (_split(tokens, W) for W in (self.query, self.key, self.value))
-        return _merge(queries @ (keys.mT @ values), self.output)
+        return self.over([tokens])(tokens)
+
+    def over(self, pieces: Sequence[Array]) -> Callable[[Array], Array]:
+        """What each token receives from all these pieces of one prompt."""
+        memory = sum(_split(piece, self.key).mT @ _split(piece, self.value) for piece in pieces)
+        return lambda tokens: _merge(_split(tokens, self.query) @ memory, self.output)
 
 
 class SoftmaxAttention(Heads):
     """sum_l softmax_l(q_j . k_l) v_l. The temperature is part of W_Q."""
 
     def __call__(self, tokens: Array) -> Array:
-        return _softmax_attention(self, tokens, tokens)
+        return _softmax_attention(self, tokens, [tokens])
 
 
 class PooledSoftmaxAttention(Heads):
@@ -41,7 +51,13 @@ class PooledSoftmaxAttention(Heads):
     """
 
     def __call__(self, tokens: Array) -> Array:
-        return _softmax_attention(self, tokens.mean(axis=-2, keepdims=True), tokens)
+        return self.over([tokens])(tokens)
+
+    def over(self, pieces: Sequence[Array]) -> Callable[[Array], Array]:
+        """What each token receives from all these pieces of one prompt."""
+        total = sum(piece.sum(axis=-2, keepdims=True) for piece in pieces)
+        message = _softmax_attention(self, total / sum(piece.shape[-2] for piece in pieces), pieces)
+        return lambda tokens: message
 
 
 class FeedForward(NamedTuple):
@@ -74,30 +90,63 @@ class Transformer(NamedTuple):
 
     def advance(self, stream: Array) -> Array:
         """Apply the layer once."""
-        for block in self.layer:
-            stream = stream + block(stream)
-        return stream
+        _apply_layer(self.layer, pieces := [stream])
+        return pieces[0]
 
     def read(self, stream: Array) -> Array:
-        return self.readout(stream)[..., 0, :].copy()  # a view would keep every token's output alive
+        return _read(self.readout, [stream])
 
 
 def forward(model: Transformer, tokens: Array, depth: int, *, every_layer: bool = False) -> Array:
     """The output after `depth` layers, or after 0, ..., depth layers along a new first axis."""
-    stream, outputs = model.embedding(tokens), []
+    pieces, outputs = [model.embedding(piece) for piece in _pieces(model, tokens)], []
+
     for _ in range(depth):
         if every_layer:
-            outputs.append(model.read(stream))
-        stream = model.advance(stream)
-    last = model.read(stream)
+            outputs.append(_read(model.readout, pieces))
+        _apply_layer(model.layer, pieces)
+    last = _read(model.readout, pieces)
     return last.__array_namespace__().stack([*outputs, last]) if every_layer else last
 
 
-def _softmax_attention(heads: Heads, askers: Array, tokens: Array) -> Array:
-    scores = _split(askers, heads.query) @ _split(tokens, heads.key).mT
-    weights = scores.__array_namespace__().exp(scores - scores.max(axis=-1, keepdims=True))
-    messages = weights @ _split(tokens, heads.value) / weights.sum(axis=-1, keepdims=True)
-    return _merge(messages, heads.output)
+def _pieces(model: Transformer, tokens: Array) -> list[Array]:
+    """A long NumPy prompt is cut up, if tokens meet only through sums over all of them."""
+    kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear
+    summing = all(isinstance(block, kinds) for block in (*model.layer, model.readout))
+    if not (isinstance(tokens, np.ndarray) and isinstance(model.embedding, Linear) and summing):
+        return [tokens]
+    length = max(SHORTEST_PIECE, PIECE // math.prod(tokens.shape[:-2]))
+    return np.array_split(tokens, max(1, tokens.shape[-2] // length), axis=-2)
+
+
+def _over(block: Block, pieces: Sequence[Array]) -> Callable[[Array], Array]:
+    return block.over(pieces) if isinstance(block, LinearAttention | PooledSoftmaxAttention) else block
+
+
+def _read(readout: Block, pieces: Sequence[Array]) -> Array:
+    return _over(readout, pieces)(pieces[0])[..., 0, :].copy()  # a view would keep every token's output alive
+
+
+def _apply_layer(layer: Sequence[Block], pieces: list[Array]) -> None:
+    for block in layer:
+        update = _over(block, pieces)
+        for index, piece in enumerate(pieces):
+            pieces[index] = piece + update(piece)
+
+
+def _softmax_attention(heads: Heads, askers: Array, pieces: Sequence[Array]) -> Array:
+    """The sums run over one piece after another, relative to the highest score so far."""
+    queries, xp = _split(askers, heads.query), askers.__array_namespace__()
+    highest: Array = -np.inf
+    total: Array = 0.0
+    messages: Array = 0.0
+    for piece in pieces:
+        scores = queries @ _split(piece, heads.key).mT
+        before, highest = highest, xp.maximum(highest, scores.max(axis=-1, keepdims=True))
+        weights, kept = xp.exp(scores - highest), xp.exp(before - highest)
+        total = kept * total + weights.sum(axis=-1, keepdims=True)
+        messages = kept * messages + weights @ _split(piece, heads.value)
+    return _merge(messages / total, heads.output)
 
 
 def _split(tokens: Array, weight: Array) -> Array:

@@ -35,6 +35,7 @@ def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
     waiting = deque(tasks)
     attempts: Counter[int] = Counter()
     workers: dict[Any, Any] = {}  # pipe -> process
+    places: dict[Any, int] = {}  # pipe -> which share of the cores
     busy: dict[Any, int] = {}  # pipe -> index
     try:
         while waiting or busy:
@@ -42,7 +43,9 @@ def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
                 pipe = next((pipe for pipe in workers if pipe not in busy and workers[pipe].is_alive()), None)
                 if pipe is None:
                     pipe, far_end = context.Pipe()
-                    process = context.Process(target=_serve, args=(far_end,))
+                    taken = {places[other] for other in workers if workers[other].is_alive()}
+                    places[pipe] = min(set(range(jobs + 1)) - taken)
+                    process = context.Process(target=_serve, args=(far_end, places[pipe], jobs))
                     process.start()
                     far_end.close()
                     workers[pipe] = process
@@ -123,9 +126,13 @@ class _Remote:
         return execute(self.cell, self.folder)
 
 
-def _serve(pipe: Connection) -> None:
+def _serve(pipe: Connection, place: int, jobs: int) -> None:
     """A local worker. Its parent handles an interrupt, and it ends when its parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "sched_setaffinity") and jobs <= len(cores := sorted(os.sched_getaffinity(0))):
+        os.sched_setaffinity(
+            0, cores[place % jobs :: jobs]
+        )  # else workers' JAX threads wait behind one another
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -100,3 +100,22 @@ def test_blas_has_one_thread_during_a_fit_and_its_own_number_after():
         before = threads()
         elliptic.invert(FAMILY, pairs.loads, pairs.solutions, solve=solve)
         assert threads() == before
+
+
+def test_threads_and_unstacked_modes_change_nothing(monkeypatch):
+    def fit():
+        rng, space = np.random.default_rng(3), elliptic.finite_elements("cube", 9)
+        family = elliptic.EllipticFamily(
+            space, a_modes=elliptic.cosine_modes(5, 3, amplitude=0.1), V_modes=[1.0]
+        )
+        loads = space.nodal_loads(rng.standard_normal((40, len(space.all_nodes))))
+        u = elliptic.predict(family, np.full(6, 0.5), loads)
+        return elliptic.invert(family, loads, u + 0.01 * u.std() * rng.standard_normal(u.shape))
+
+    plain = fit()
+    for name in ("threads.WORTH_A_THREAD", "family.STACKED_ROWS", "dissection.LARGE"):
+        monkeypatch.setattr(f"elliptic.{name}", 0)
+    with threadpool_limits(3):
+        threaded = fit()
+    assert np.allclose(threaded.z, plain.z, 1e-9, 0) and np.allclose(threaded.stderr, plain.stderr, 1e-7, 0)
+    assert np.abs(plain.z - 0.5).max() < 4 * plain.stderr.max()

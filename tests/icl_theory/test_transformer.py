@@ -81,3 +81,13 @@ def test_import_does_not_load_jax():
     subprocess.run(
         [sys.executable, "-c", "import icl_theory, sys; assert 'jax' not in sys.modules"], check=True
     )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_prompt_in_pieces_gives_the_same_outputs(name, monkeypatch):
+    model, tokens = MODELS[name]
+    whole = icl.forward(model, tokens(G, b), 4, every_layer=True)
+    monkeypatch.setattr(icl.transformer, "PIECE", 1)
+    monkeypatch.setattr(icl.transformer, "SHORTEST_PIECE", 4)
+    assert len(icl.transformer._pieces(model, tokens(G, b))) >= 3
+    assert np.abs(icl.forward(model, tokens(G, b), 4, every_layer=True) - whole).max() < 1e-13

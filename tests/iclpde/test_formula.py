@@ -85,3 +85,9 @@ def test_equal_texts_share_a_compilation():
 def test_anything_else_is_refused_with_the_cause(text, message):
     with pytest.raises(ValueError, match=message):
         parse_formula(text, ["u"])
+
+
+def test_many_points_are_evaluated_in_batches():
+    x, y = np.linspace(0, 1, 401, dtype=np.float32)[:, None], np.linspace(0, 2, 500, dtype=np.float32)
+    values = parse_formula("x - 2*y", ["x", "y"])(x, y)
+    assert values.dtype == np.float32 and np.array_equal(values, x - 2 * y)
