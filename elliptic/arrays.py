@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 Matrix = Any  # a NumPy array or a SciPy sparse array
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from elliptic.arrays import Array, Matrix, batches, checked
+from elliptic.arrays import Array, Mask, Matrix, batches, checked
 from elliptic.encoder import WeakSystem
 from elliptic.estimate import Estimate, solve_ridge
 from elliptic.family import EllipticFamily
@@ -16,10 +16,10 @@ from elliptic.problem import Box
 from elliptic.projection import box_floors, is_elliptic, nearest, nominal, project
 from elliptic.prompt import Prompt
 from elliptic.threads import one_thread
-from elliptic.uncertainty import NoiseKind, classify_noise, covariance
+from elliptic.uncertainty import NoiseKind, classify_noise, covariance, outliers
 
 LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean
-MOST_STEPS = 100
+MOST_STEPS, MOST_REFITS = 100, 5
 SETTLED = 0.01  # a step whose square is this many noise variances moves z by a tenth of its error bar
 ROUND_OFF = 1e-12  # relative to the data
 PILOT_ENTRIES = 8 * 10**6  # the first estimate uses as many pairs as keep G within this size
@@ -31,7 +31,8 @@ class Inversion(Estimate):
 
     `stderr` is infinite for a coefficient that takes part in a null direction, and for all of them if no
     observation is left over to measure the noise. `covariance` is valid across the null directions only.
-    `scales` is the size of each coefficient's effect on the observations.
+    `scales` is the size of each coefficient's effect on the observations. `left_out` marks gross outliers, which
+    the fit ignores and where `residual` is 0.
     """
 
     covariance: Array
@@ -41,6 +42,7 @@ class Inversion(Estimate):
     noise: NoiseKind
     residual: Array
     converged: bool
+    left_out: Mask
 
 
 @one_thread()
@@ -58,6 +60,7 @@ def invert(
     Whitened instruments give a first estimate where the whole solution is seen. Gauss-Newton steps then
     minimise the misfit with a kept positive. They add a weak prior on log a, weighted by the noise variance,
     which acts only where the data say little and vanishes for exact data. `solve` computes every step.
+    If some values are far out of line with the fit, it is repeated without them.
     """
     loads = checked("loads", loads, ("pairs", family.rows))
     locations = family.space.nodes if sensors is None else np.asarray(sensors, dtype=np.float64)
@@ -67,8 +70,22 @@ def invert(
         raise ValueError("Every observed value of u is 0, which says nothing about the coefficients.")
     if not family.size:
         raise ValueError("The family has no modes, so there is nothing to estimate. Give it at least one.")
-    misfit = _first_estimate(family, pairs, probe, box, solve)
-    round_off = ROUND_OFF**2 * np.sum(pairs.solutions**2)
+    left_out = np.zeros(pairs.solutions.shape, bool)
+    for _ in range(1 + MOST_REFITS):
+        fit, model = _fit(
+            family, _first_estimate(family, pairs, left_out, probe, box, solve), locations, box, solve
+        )
+        left_out = outliers(pairs.solutions, model)
+        if np.array_equal(left_out, fit.left_out):
+            break
+    return fit
+
+
+def _fit(
+    family: EllipticFamily, misfit: Misfit, locations: Array, box: Box | None, solve: InnerSolver
+) -> tuple[Inversion, Array]:
+    """Gauss-Newton steps from this first estimate: the result, and its model of the observations."""
+    round_off = ROUND_OFF**2 * np.sum(misfit.observed**2)
 
     for _ in range(MOST_STEPS):
         sums, weight = misfit.linearise(), misfit.squared / misfit.residual.size
@@ -89,7 +106,7 @@ def invert(
 
     information = Information(gram)
     unconstrained = start - information.inverse @ pull
-    freedom = misfit.residual.size - information.root.shape[1]
+    freedom = int(np.sum(~misfit.left_out)) - information.root.shape[1]
     variance = misfit.squared / freedom if freedom > 0 else np.nan
     noise = classify_noise(misfit.residual, locations) if misfit.squared > 1e4 * round_off else "white"
     spread = (
@@ -106,12 +123,17 @@ def invert(
         noise=noise,
         residual=misfit.residual,
         converged=converged,
-    )
+        left_out=misfit.left_out,
+    ), misfit.observe(misfit.solutions)
 
 
 def _first_estimate(
-    family: EllipticFamily, pairs: Prompt, probe: Matrix, box: Box | None, solve: InnerSolver
+    family: EllipticFamily, pairs: Prompt, left_out: Mask, probe: Matrix, box: Box | None, solve: InnerSolver
 ) -> Misfit:
+    if left_out.any():  # any modest value will do here, since the later steps ignore it
+        pairs = Prompt(
+            pairs.loads, np.where(left_out, np.median(pairs.solutions, 1, keepdims=True), pairs.solutions)
+        )
     z, candidates = nominal(family, box), []
     if probe is None:
         # A large problem gets one pass on its strongest pairs, and the first Gauss-Newton step is its second.
@@ -120,10 +142,10 @@ def _first_estimate(
         estimate = whitened_instruments(
             family, condensed[:most], passes=passes, solve=solve, start=z, box=box
         )
-        candidates.append(Misfit(family, pairs.loads, pairs.solutions, None, estimate.z))
+        candidates.append(Misfit(family, pairs.loads, pairs.solutions, None, estimate.z, left_out))
         if not estimate.projected:
             return candidates[0]
-    candidates.append(plain := Misfit(family, pairs.loads, pairs.solutions, probe, z))
+    candidates.append(plain := Misfit(family, pairs.loads, pairs.solutions, probe, z, left_out))
     if not family.a.known.any():
         candidates.append(plain.at(project(family, _rescaled(family, plain), box=box)[0]))
     return min(candidates, key=lambda misfit: misfit.squared)

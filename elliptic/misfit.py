@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from elliptic.arrays import Array, Matrix
+from elliptic.arrays import Array, Mask, Matrix
 from elliptic.family import Family
 from elliptic.linear import Solver, dense
 from elliptic.threads import in_threads
@@ -26,12 +26,16 @@ class Linearisation:
 
 
 class Misfit:
-    """The residual `observed` - model at z. `probe` takes a solution to the sensors, if there are any."""
+    """The residual `observed` - model at z, and 0 where `left_out`. `probe` takes a solution to any sensors."""
 
-    def __init__(self, family: Family, loads: Array, observed: Array, probe: Matrix, z: Array) -> None:
+    def __init__(
+        self, family: Family, loads: Array, observed: Array, probe: Matrix, z: Array, left_out: Mask
+    ) -> None:
+        self.left_out = left_out
         self.family, self.loads, self.observed, self.probe, self.z = family, loads, observed, probe, z
         self.solutions = self.solver(family.forcing(z, loads))
         self.residual = observed - self.observe(self.solutions)
+        self.residual[left_out] = 0
         self.squared = float(np.sum(self.residual**2))
 
     @property
@@ -39,7 +43,7 @@ class Misfit:
         return self.family.solver(self.z)
 
     def at(self, z: Array) -> "Misfit":
-        return Misfit(self.family, self.loads, self.observed, self.probe, z)
+        return Misfit(self.family, self.loads, self.observed, self.probe, z, self.left_out)
 
     def observe(self, solutions: Array) -> Array:
         return solutions if self.probe is None else (self.probe @ solutions.T).T
@@ -51,10 +55,9 @@ class Misfit:
 
         def add_group(group: int) -> Array:
             scatter = np.zeros((size, size))
-            for solution, residual in zip(
-                self.solutions[group::groups], self.residual[group::groups], strict=True
-            ):
-                rows = respond(self.family.columns(solution[None], np.ones(1))[:, 0])
+            for pair in range(group, len(self.loads), groups):
+                rows = respond(self.family.columns(self.solutions[pair, None], np.ones(1))[:, 0])
+                rows[:, self.left_out[pair]], residual = 0, self.residual[pair]
                 grams[group] += rows @ rows.T
                 gradients[group] += rows @ residual
                 rows *= residual

@@ -12,7 +12,8 @@ from typing import TypeVar
 import scipy.linalg  # noqa: F401  (SciPy's BLAS can be limited only once it is loaded)
 from threadpoolctl import ThreadpoolController
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 MOST_THREADS = 4  # each holds its own temporaries
 WORTH_A_THREAD = 2**19  # numbers that one job goes through
 _BLAS = ThreadpoolController().select(user_api="blas")

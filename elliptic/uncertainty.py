@@ -6,11 +6,12 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri, stdtrit
 
-from elliptic.arrays import Array
+from elliptic.arrays import Array, Mask
 from elliptic.instruments import Information
 from elliptic.misfit import Linearisation
 
 NoiseKind = Literal["white", "unequal", "correlated"]
+FAR = 30  # times the residual that nine in ten stay below: 49 deviations of a Gaussian
 
 
 def classify_noise(residual: Array, locations: Array) -> NoiseKind:
@@ -24,6 +25,20 @@ def classify_noise(residual: Array, locations: Array) -> NoiseKind:
         if kurtosis > 3 + 3 * np.sqrt(24 / residual.size):
             return "unequal"
     return "white"
+
+
+def outliers(observed: Array, model: Array) -> Mask:
+    """Values such as a slip, or a -999 for a gap. Their residual stands out; or, where they have dragged the whole
+    fit, they themselves do and the model still misses most of them.
+    """
+
+    def stand_out(sizes: Array) -> Mask:
+        in_pair = np.quantile(sizes, 0.9, axis=1, keepdims=True, method="lower")
+        return sizes > FAR * np.maximum(in_pair, np.quantile(sizes, 0.9))
+
+    missed = abs(observed - model)
+    gross = stand_out(missed) | (stand_out(abs(observed)) & (missed > abs(observed) / 2))
+    return gross & (missed > 1e-6 * abs(model).max()) & observed[~gross].any()
 
 
 def significance(products: Array) -> float:

@@ -1,5 +1,6 @@
 """What trained weights do, read off in terms that no change of basis in the residual stream affects."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,3 +113,44 @@ def trained_risk_bound(
     Q = clip / tasks * (weights * np.log(3 * radius * lipschitz * tasks / clip) + 2)
     c = np.e / (np.e - 1)
     return np.minimum(c * least_risk, least_risk + 2 * np.sqrt(least_risk * Q)) + c * Q
+
+
+@dataclass(frozen=True)
+class LearningCurve:
+    """`risks` is (counts, repeats), and `bound` bounds their mean for each count. `best` is trained on all tasks."""
+
+    risks: NDArray
+    bound: NDArray
+    best: NDArray
+    least: float
+
+
+@dataclass(frozen=True)
+class Population:
+    """Finitely many tasks, so that the risk of a preconditioner B and its Lipschitz constant are exact."""
+
+    moments: Moments
+    z: NDArray
+    depth: int
+    clip: float
+    radius: float  # of the ball that holds B
+
+    def risk(self, B: NDArray) -> float:
+        return float(clipped_loss(self.moments.richardson(B, self.depth), self.z, self.clip).mean())
+
+    def learning_curve(
+        self, counts: Sequence[int], repeats: int, rng: np.random.Generator, shuffled: bool = False
+    ) -> LearningCurve:
+        """Train B on each count of random tasks. With `shuffled`, each gets another task's label."""
+
+        def trained(count: int) -> NDArray:
+            tasks = rng.integers(len(self.z), size=count)
+            labels = self.z[rng.permutation(tasks) if shuffled else tasks]
+            return fit_preconditioner(self.moments[tasks], labels, self.depth, self.clip, self.radius)
+
+        best = fit_preconditioner(self.moments, self.z, self.depth, self.clip, self.radius)
+        risks = np.array([[self.risk(trained(count)) for _ in range(repeats)] for count in counts])
+        least = min(self.risk(best), float(risks.min()))
+        lipschitz = self.moments.lipschitz(self.radius, self.depth, self.clip)
+        bound = trained_risk_bound(least, np.array(counts), best.size, self.radius, lipschitz, self.clip)
+        return LearningCurve(risks, bound, best, least)

@@ -120,7 +120,9 @@ def _pieces(model: Transformer, tokens: Array) -> list[Array]:
 
 
 def _over(block: Block, pieces: Sequence[Array]) -> Callable[[Array], Array]:
-    return block.over(pieces) if isinstance(block, LinearAttention | PooledSoftmaxAttention) else block
+    if isinstance(block, LinearAttention | PooledSoftmaxAttention):
+        return block.over(pieces)
+    return lambda tokens: block(tokens)
 
 
 def _read(readout: Block, pieces: Sequence[Array]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
-from icl_theory.trained_analysis import Moments, clipped_loss, fit_preconditioner, trained_risk_bound
+from icl_theory.trained_analysis import Moments, Population
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims import _training_tasks as small
@@ -25,25 +25,16 @@ def train_preconditioners(
     """Train B on N tasks from a finite population, on which its risk and Lipschitz constant are exact."""
     rng = np.random.default_rng(seed)
     population = small.draw_tasks(rng, kind, 2 * max(counts), pairs)
-    moments, z = Moments.of(population.G, population.b), population.z
-
-    def risk(B: NDArray) -> float:
-        return float(clipped_loss(moments.richardson(B, DEPTH), z, CLIP).mean())
-
-    def trained(count: int) -> NDArray:
-        tasks = rng.integers(len(z), size=count)
-        labels = z[rng.permutation(tasks) if shuffled else tasks]
-        return fit_preconditioner(moments[tasks], labels, DEPTH, CLIP, RADIUS)
-
-    best = fit_preconditioner(moments, z, DEPTH, CLIP, RADIUS)
-    risks = np.array([[risk(trained(count)) for _ in range(repeats)] for count in counts])
-    least = min(risk(best), risks.min())
+    moments = Moments.of(population.G, population.b)
+    curve = Population(moments, population.z, DEPTH, CLIP, RADIUS).learning_curve(
+        counts, repeats, rng, shuffled
+    )
     few, rows = population.first(32), population.G.shape[1]
-    network = icl.RichardsonTransformer(small.routing("linear", np.eye(K), rows), best / rows).weights
-    gap = icl.forward(network, icl.row_tokens(few.G, few.b), DEPTH) - moments.richardson(best, DEPTH)[:32]
-    lipschitz = moments.lipschitz(RADIUS, DEPTH, CLIP)
-    bound = trained_risk_bound(least, np.array(counts), K * K, RADIUS, lipschitz, CLIP)
-    return {"risks": risks, "least": least, "bound": bound, "gap": abs(gap).max()}
+    network = icl.RichardsonTransformer(small.routing("linear", np.eye(K), rows), curve.best / rows).weights
+    gap = (
+        icl.forward(network, icl.row_tokens(few.G, few.b), DEPTH) - moments.richardson(curve.best, DEPTH)[:32]
+    )
+    return {"risks": curve.risks, "least": curve.least, "bound": curve.bound, "gap": abs(gap).max()}
 
 
 def network_losses(seed: int, heads: str, kind: str, count: int, pairs: int, steps: int) -> NDArray:

@@ -57,7 +57,7 @@ def forecast(
         check_output(path, inputs=inputs)
     periodic = None if boundary is None else boundary == "periodic"
     given = read_record(record, sample=sample, periodic=periodic)
-    samples: list[int | None] = [*(reference_sample or [None])]
+    samples: list[int | None] = [*reference_sample] if reference_sample else [None]
     files = reference or ([record] if reference_sample else [])
     references = [read_record(path, sample=number, periodic=periodic) for path in files for number in samples]
     boundary = boundary or ("periodic" if given.repeated_end else None)

@@ -23,7 +23,7 @@ def rates(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> None:
-    """Draw the error against m, L, tau, h, K_eff and kappa, with the proved bound, and the error budget.
+    """Draw the error against m, n, N, L, tau, h, K_eff and kappa, with the proved bound, and the error budget.
 
     Writes index.html, rates.json, and each plot as PDF and CSV. After an interrupt, the same command resumes.
 
@@ -69,7 +69,14 @@ def rates(
     outcomes = run_cells(plan.cells, jobs=jobs, scheduler=scheduler, store=out / ".cells", title="Measuring")
     sections = plan.sections([outcome.value for outcome in outcomes])
     title, introduction = f"Rates for {problem.name}", _introduction(file, subject, tasks, plan.draws)
-    page = write_study(out, title, introduction, sections, proof_pages=["main-theorem"], inputs=file.inputs)
+    page = write_study(
+        out,
+        title,
+        introduction,
+        sections,
+        proof_pages=["main-theorem", "trained-weights"],
+        inputs=file.inputs,
+    )
     numbers = {name: asdict(evidence) for name, evidence in sections.items()}
     write_json(out / "rates.json", {"format": 1, "seed": seed, "versions": versions(), "sections": numbers})
 
@@ -90,6 +97,7 @@ def rates(
 
 def _introduction(file: "ProblemFile", subject: "Subject", tasks: int, draws: int) -> str:
     from iclpde.report import quoted
+    from iclpde.study.training import MOST_COEFFICIENTS
 
     study = subject.study()
     box, family = study.problem.tasks, study.problem.family
@@ -101,8 +109,8 @@ def _introduction(file: "ProblemFile", subject: "Subject", tasks: int, draws: in
         "the rms solution, with 99% bands. Only the mesh plot and the budget include the Galerkin error.",
         f"The weights are fixed for the family, which is coercive with $\\alpha = {study.alpha:.3f}$. Each "
         f"pair gives {study.tests.shape[1]} equations. A bound is drawn where the hypotheses of [the "
-        "theorem](main-theorem.md) hold on every task. As the weights are not trained, the error depends on "
-        "no number of training tasks $N$ or training length $n$.",
+        "theorem](main-theorem.md) hold on every task. Only the plots against $N$ and $n$ train weights, "
+        f"and they need $K \\le {MOST_COEFFICIENTS}$.",
         "| Coefficient | Mode | From | To |\n|---|---|---|---|\n"
         + "\n".join(
             f"| {quoted(name)} | {quoted(label)} | {low:.4g} | {high:.4g} |"

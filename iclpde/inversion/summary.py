@@ -21,8 +21,8 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
     def by_part(values: Any) -> dict[str, Any]:
         return {part: values[family.parts[part]] for part in PARTS}
 
-    misfit = float(np.linalg.norm(fit.residual) / np.linalg.norm(pairs.observed))
-    a = family.a(fit.z)
+    misfit = float(np.linalg.norm(fit.residual) / np.linalg.norm(pairs.observed[~fit.left_out]))
+    a, left_out = family.a(fit.z), _left_out(problem, pairs, fit)
     return {
         "format": 1,
         "coefficients": by_part(fit.z),
@@ -30,6 +30,7 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
         "modes": by_part(problem.labels),
         "pairs": len(pairs.loads),
         "observations": fit.residual.size,
+        "left_out": left_out,
         "noise": {"sigma": fit.sigma, "kind": fit.noise},
         "relative_misfit": misfit,
         "a_range": [a.min(), a.max()],
@@ -40,7 +41,7 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
         "covariance": {"order": family.names, "matrix": fit.covariance},
         "notes": [
             *problem.domain.notes,
-            *_outlier(problem, pairs, fit),
+            *_outlier_note(left_out),
             *_cautions(problem, fit, misfit, predictions),
         ],
     }
@@ -96,17 +97,22 @@ def _sparse_directions(names: list[str], fit: Inversion) -> list[dict[str, float
     ]
 
 
-def _outlier(problem: ProblemFile, pairs: Pairs, fit: Inversion) -> list[str]:
-    """A value that is far out of line, such as a -999 that stands for a gap, can drag the whole fit."""
-    sizes = abs(fit.residual)
-    if sizes.max() <= 30 * np.quantile(sizes, 0.9) + 1e-6 * np.median(abs(pairs.observed)):
-        return []
-    pair, place = np.unravel_index(sizes.argmax(), sizes.shape)
-    point = (problem.domain.space.nodes if pairs.sensors is None else pairs.sensors)[place]
-    where = ", ".join(f"{coordinate:.6g}" for coordinate in point)
+def _left_out(problem: ProblemFile, pairs: Pairs, fit: Inversion) -> list[dict[str, Any]]:
+    points = problem.domain.space.nodes if pairs.sensors is None else pairs.sensors
     return [
-        f"In pair {pair + 1}, u is {pairs.observed[pair, place]:.6g} at ({where}), far out of line with the "
-        "rest. If that is a slip or marks a gap, mend it: it can spoil the whole fit."
+        {"pair": pair + 1, "point": points[place], "u": pairs.observed[pair, place]}
+        for pair, place in np.argwhere(fit.left_out)
+    ]
+
+
+def _outlier_note(left_out: list[dict[str, Any]]) -> list[str]:
+    if not left_out:
+        return []
+    first, others = left_out[0], len(left_out) - 1
+    where = ", ".join(f"{coordinate:.6g}" for coordinate in first["point"])
+    return [
+        f"In pair {first['pair']}, u is {first['u']:.6g} at ({where}), far out of line with the rest, as a slip "
+        f"or a mark for a gap would be. The fit leaves it out{f', and {others:,} more like it' * (others > 0)}."
     ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from iclpde.cells import Cell, cell_seed
 from iclpde.evidence import Evidence
-from iclpde.study import noisy_solutions, sweeps
+from iclpde.study import noisy_solutions, sweeps, training
 from iclpde.study.subjects import Subject
 from iclpde.study.summary import needs, section, slope
 
@@ -33,6 +33,10 @@ class Plan:
     @property
     def lengths(self) -> list[int]:
         return [2**power for power in range(2, 11 if self.full else 9)]
+
+    @property
+    def training_lengths(self) -> list[int]:
+        return training.LENGTHS if len(self.subject.study().centre) <= training.MOST_COEFFICIENTS else []
 
     @cached_property
     def sweeps(self) -> dict[str, sweeps.Sweep]:
@@ -58,6 +62,14 @@ class Plan:
         cells = [
             Cell("target", needs, shared | {"target": self.target, "seed": self.seed, "tasks": self.tasks})
         ]
+        cells += [
+            Cell(
+                f"training {n}",
+                training.measure,
+                shared | {"pairs": n, "tasks": self.tasks, "seed": self.seed},
+            )
+            for n in self.training_lengths
+        ]
         for task in range(self.tasks if self.noise_on_u else 0):
             arguments = {
                 "lengths": self.lengths,
@@ -72,6 +84,7 @@ class Plan:
     def sections(self, values: Sequence[Any]) -> dict[str, Evidence]:
         """`values` are the results of `cells`, in order."""
         remaining, sections = iter(values[1:]), {}
+        trained = list(islice(remaining, len(self.training_lengths)))
         if self.noise_on_u:
             records = sweeps.gather(list(islice(remaining, self.tasks)))
             errors = records[noisy_solutions.ESTIMATORS[0]]
@@ -86,4 +99,6 @@ class Plan:
             sections[name] = section(
                 sweep, sweeps.gather(list(islice(remaining, self.tasks))), self.subject.noise > 0
             )
+        if trained:
+            sections["Trained weights"] = training.section(self.tasks, trained)
         return sections | {self.NEEDS: values[0]}

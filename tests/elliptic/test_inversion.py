@@ -119,3 +119,31 @@ def test_threads_and_unstacked_modes_change_nothing(monkeypatch):
         threaded = fit()
     assert np.allclose(threaded.z, plain.z, 1e-9, 0) and np.allclose(threaded.stderr, plain.stderr, 1e-7, 0)
     assert np.abs(plain.z - 0.5).max() < 4 * plain.stderr.max()
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("sensors", [None, np.random.default_rng(1).uniform(0.1, 0.9, (40, 2))])
+def test_gross_outliers_are_left_out(noise, sensors):
+    rng = np.random.default_rng(4)
+    z = PROBLEM.tasks.draw(rng)
+    pairs = PROBLEM.prompt(rng, z, 8)
+    u = pairs.solutions if sensors is None else pairs.solutions @ FAMILY.space.probe(sensors).T
+    u = u + noise * u.std() * rng.standard_normal(u.shape)
+    clean = elliptic.invert(FAMILY, pairs.loads, u, sensors=sensors)
+    u[0, 3], u[0, 20], u[5, 24], u[7, 11] = -999, -999, 3 * abs(u).max(), -999
+    fit = elliptic.invert(FAMILY, pairs.loads, u, sensors=sensors)
+    assert not clean.left_out.any()
+    assert np.argwhere(fit.left_out).tolist() == [[0, 3], [0, 20], [5, 24], [7, 11]]
+    assert (np.abs(fit.z - clean.z) <= 0.5 * clean.stderr + 1e-9).all()
+    assert np.allclose(fit.stderr, clean.stderr, rtol=0.1, atol=1e-9)
+
+
+def test_a_sharp_peak_that_the_model_explains_is_kept():
+    family = elliptic.EllipticFamily(elliptic.finite_elements("square", 16), a_modes=[1.0], V=900.0)
+    loads = np.eye(family.rows)[[50, 112]]
+    u = elliptic.predict(family, [0.5], loads)
+    assert u.max() > 30 * np.quantile(abs(u), 0.9)
+    fit = elliptic.invert(
+        family, loads, u + 1e-3 * u.std() * np.random.default_rng(0).standard_normal(u.shape)
+    )
+    assert not fit.left_out.any() and fit.z == pytest.approx(0.5, abs=2e-3)

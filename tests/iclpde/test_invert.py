@@ -247,10 +247,14 @@ def test_bad_data_are_explained(invert, square, capsys, change, message):
     assert message in capsys.readouterr().err
 
 
-def test_a_value_that_marks_a_gap_is_named(invert, square):
+def test_a_value_that_marks_a_gap_is_named_and_left_out(invert, square):
     mesh, f, u = square
+    clean = invert(mesh + FAMILY + DATA, f=f, u=u)
     u[np.all(SQUARE.p.T == [0.5, 0.25], axis=1), 2] = -999
-    assert "In pair 3, u is -999 at (0.5, 0.25)" in invert(mesh + FAMILY + DATA, f=f, u=u)["notes"][0]
+    result = invert(mesh + FAMILY + DATA, f=f, u=u)
+    assert "In pair 3, u is -999 at (0.5, 0.25)" in result["notes"][0] and not clean["left_out"]
+    assert result["left_out"] == [{"pair": 3, "point": [0.5, 0.25], "u": -999}]
+    assert np.allclose(result["coefficients"]["a"], clean["coefficients"]["a"], rtol=1e-8)
 
 
 def test_fields_jump_only_where_their_modes_do(tmp_path, invert, square):

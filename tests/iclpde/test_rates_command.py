@@ -6,7 +6,7 @@ import pytest
 import skfem
 
 from iclpde.cli import run
-from iclpde.study import sweeps
+from iclpde.study import sweeps, training
 from iclpde.study.plan import Plan
 from iclpde.study.subjects import FromFile
 
@@ -24,14 +24,32 @@ def test_report_has_every_plot_and_is_the_same_with_two_jobs(tmp_path, capsys):
         assert run(["rates", str(path), "--out", str(tmp_path / jobs), "--tasks", "8", "--jobs", jobs]) == 0
     assert "the bound on your mesh reaches 0.001 at m =" in capsys.readouterr().out
     stems = "prompt-length budget depth depth-doubling temperature mesh effective-dimension condition-number"
-    plots = {f"{stem}.{kind}" for stem in [*stems.split(), "noise-on-u"] for kind in ("pdf", "csv")}
+    plots = {
+        f"{stem}.{kind}"
+        for stem in [*stems.split(), "noise-on-u", "training-tasks", "training-length"]
+        for kind in ("pdf", "csv")
+    }
     assert {file.name for file in (tmp_path / "1").iterdir()} == plots | {"index.html", "rates.json"}
 
     one, two = (json.loads((tmp_path / jobs / "rates.json").read_text())["sections"] for jobs in "12")
     assert one == two
+    risk, bound, constructed, excess = (line["y"] for line in one["Trained weights"]["plots"][0]["series"])
+    assert risk[-1] < min(bound[-1], constructed[-1]) and excess[-1] < excess[0] / 10
     for name, expected in [("Noise on u", -1), ("Prompt length", -1), ("Temperature", -4), ("Mesh", 2)]:
         slope = one[name]["figures"][0]
         assert abs(slope["measured"] - expected) <= 0.1 + slope["uncertainty"] < 0.6
+
+
+def test_the_training_population_is_whitened_and_carries_the_studys_noise(tmp_path):
+    study = subject(tmp_path, LINE.replace('"x"', '"x", "2*x"'), noise=0.05).study()
+    samples = training.population(study, 16, 2048, 0)
+    H, c = samples.moments.H.T, samples.moments.c.T
+    assert H.shape[1:] == (2, 2) and np.abs(H.mean(axis=0) - np.eye(2)).max() < 0.15  # one mode repeats
+    assert np.mean(samples.z**2) == pytest.approx(1, rel=0.1)
+    errors = np.linalg.solve(H, c[..., None])[..., 0] - samples.z
+    longer = training.population(study, 64, 2048, 0)
+    fewer = np.linalg.solve(longer.moments.H.T, longer.moments.c.T[..., None])[..., 0] - longer.z
+    assert np.mean(errors**2) / np.mean(fewer**2) == pytest.approx(4, rel=0.25)
 
 
 def test_regions_follow_the_cells_onto_finer_meshes(tmp_path):

@@ -1,0 +1,101 @@
+"""The risk of a preconditioner that is trained on N of the family's tasks, with prompts of length n."""
+
+import numpy as np
+
+from elliptic.arrays import Array
+from elliptic.instruments import Information
+from icl_theory.trained_analysis import Moments, Population
+from iclpde.cells import cell_seed
+from iclpde.evidence import Evidence, Plot, Series
+from iclpde.study.family import Study
+from iclpde.study.plots import measured
+from iclpde.study.subjects import Subject
+from iclpde.study.summary import slope
+from iclpde.study.sweeps import PAIRS
+
+DEPTH, CLIP = 4, 3.0
+MOST_COEFFICIENTS = 32  # B has K^2 weights
+LENGTHS = [1, 4, PAIRS, 64]
+SAMPLES_PER_TASK, REPEATS = 64, 6  # per task of the other plots
+LARGEST_WEIGHT = 4.0  # E[H] is the identity
+
+
+def population(study: Study, pairs: int, samples: int, seed: int) -> Population:
+    """Tasks with two noisy prompts each, in coordinates where E[H] = I and the estimate 0 has a risk of 1."""
+    rng, tasks = (
+        np.random.default_rng(cell_seed(seed, "prompts")),
+        np.random.default_rng(cell_seed(seed, "tasks")),
+    )
+    root = Information(study.pair_moment).root  # of the directions that the pairs determine
+    whiten = study.pair_moment @ root
+    unit = np.sqrt(np.mean(np.sum(whiten**2, axis=0)) / 3)
+    H, c, z = [], [], []
+    for y in tasks.uniform(-1, 1, (samples // 2, len(study.centre))):
+        task = study.task(y)
+        for _ in range(2):
+            G, b = task.equations(rng, pairs, condensed=True)
+            noise = rng.standard_normal(len(b)).reshape(-1, len(study.noise_root)) @ study.noise_root
+            G = G @ root
+            H.append(G.T @ G / pairs)
+            c.append(G.T @ (b + noise.ravel()) / (pairs * unit))
+            z.append(y @ whiten / unit)
+    moments = Moments(np.stack(H, axis=-1), np.stack(c, axis=-1))
+    return Population(moments, np.array(z), DEPTH, CLIP, LARGEST_WEIGHT * root.shape[1])
+
+
+def counts(tasks: int) -> list[int]:
+    """The values of N, up to half the population."""
+    return [4**power for power in range(1, 12) if 4**power <= SAMPLES_PER_TASK * tasks / 2]
+
+
+def measure(subject: Subject, pairs: int, tasks: int, seed: int) -> dict[str, Array | float]:
+    """Risks at each N for the usual prompt length, and at the largest N for the others."""
+    samples = population(subject.study(), pairs, SAMPLES_PER_TASK * tasks, seed)
+    sizes = counts(tasks) if pairs == PAIRS else counts(tasks)[-1:]
+    curve = samples.learning_curve(sizes, REPEATS, np.random.default_rng(cell_seed(seed, "training")))
+    safe_step = 1 / np.linalg.eigvalsh(samples.moments.H.T).max()
+    constructed = samples.risk(safe_step * np.eye(samples.z.shape[1]))
+    return {"risks": curve.risks, "least": curve.least, "bound": curve.bound, "constructed": constructed}
+
+
+def section(tasks: int, by_length: list[dict[str, Array]]) -> Evidence:
+    """`by_length` holds what `measure` gives for each of the `LENGTHS`."""
+    N, usual = counts(tasks), by_length[LENGTHS.index(PAIRS)]
+    excess = usual["risks"] - usual["least"]
+
+    def series(x: list[int], risks: Array, bounds: Array, constructed: Array) -> list[Series]:
+        return [
+            measured("$B$ trained", x, risks, "B"),
+            Series("its proved bound", x, bounds, style="bound", group="B"),
+            Series("$B$ constructed", x, constructed, style="predicted"),
+        ]
+
+    against_N = series(N, usual["risks"], usual["bound"], np.full(len(N), usual["constructed"]))
+    against_N.append(measured("its excess risk", N, excess))
+    against_n = series(
+        LENGTHS,
+        np.array([at["risks"][-1] for at in by_length]),
+        np.array([at["bound"][-1] for at in by_length]),
+        np.array([at["constructed"] for at in by_length]),
+    )
+    return Evidence(
+        slope("slope of the excess risk in N", np.array(N), np.sqrt(excess), -1),
+        [
+            Plot(
+                "training-tasks",
+                f"Risk against tasks, $n = {PAIRS}$",
+                "training tasks $N$",
+                "risk",
+                against_N,
+                slopes=[-1],
+            ),
+            Plot(
+                "training-length", f"Risk against length, $N = {N[-1]}$", "pairs $n = m$", "risk", against_n
+            ),
+        ],
+        method=f"Linear heads with {DEPTH} layers, whose preconditioner $B$ is trained by L-BFGS, {REPEATS} times "
+        f"for each point. The tasks come from a population of {SAMPLES_PER_TASK * tasks}, on which the risk is "
+        "exact. The loss is the squared error of the coefficients in the norm of $E H$, relative to that of the "
+        f"estimate 0 and clipped at {CLIP:g}. [The bound](trained-weights.md) takes the training to be exact, "
+        "and says nothing where it is above 1.",
+    )
