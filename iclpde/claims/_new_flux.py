@@ -14,7 +14,7 @@ SIMILAR = ("Taylor", "fit on [-1, 1]", "fit on [-2, 2]", "adaptive fit")
 
 
 def instances(size: Size) -> int:
-    return size.pick(12, 8, 256)
+    return size.pick(12, 8, 512)
 
 
 def flux_named(name: str) -> Callable[[Any], Any]:

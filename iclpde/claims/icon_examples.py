@@ -116,7 +116,7 @@ def more_examples(seed: int, size: Size, *, reverse: bool, examples: list[int] =
     from iclpde.evaluation import cubic_errors
 
     grid = np.random.default_rng(seed).permutation(cubic_grid())
-    cubics = size.pick(grid[:32], grid[:64], np.tile(grid, (2, 1))).tolist()
+    cubics = size.pick(grid[:32], grid[:64], np.tile(grid, (4, 1))).tolist()
     errors_of = partial(step, cubic_errors, reverse=reverse, seed=cell_seed(seed, "cubics"))
     shown = size.pick([0, -1], range(5), range(5))
     errors = np.array(
