@@ -13,27 +13,31 @@ import conservation
 import elliptic
 from iclpde.files.problem import read_problem
 from iclpde.files.records import Record, write_record
+from iclpde.formula import parse_formula
 
-MODES = [f"0.025*cos({i}*pi*x)*cos({j}*pi*y)" for i in range(8) for j in range(4)]
+MODES = {
+    "xy": [f"0.025*cos({i}*pi*x)*cos({j}*pi*y)" for i, j in np.ndindex(8, 4)],
+    "xyz": [f"0.025*cos({i}*pi*x)*cos({j}*pi*y)*cos({k}*pi*z)" for i, j, k in np.ndindex(4, 4, 2)],
+}
 
 
-def problem_file(folder, nodes, size=8, pairs=6):
-    text = f'mesh = "square"\ncells = {round(nodes**0.5)}\n[a]\nknown = "1"\nmodes = {MODES[:size]}\nrange = [-1, 1]\n'
+def problem_file(folder, nodes, size=8, pairs=6, axes="xy"):
+    mesh, cells = "square" if axes == "xy" else "cube", round(nodes ** (1 / len(axes)))
+    text = (
+        f'mesh = "{mesh}"\ncells = {cells}\n[a]\nknown = "1"\nmodes = {MODES[axes][:size]}\nrange = [-1, 1]\n'
+    )
     (folder / "p.toml").write_text(text)
     family, rng = read_problem(folder / "p.toml").family, np.random.default_rng(1)
-    waves = [(i, j) for i in range(1, 5) for j in range(1, 5)][:pairs]
-    loads = [
-        family.space.load(lambda x, y, i=i, j=j: np.sin(i * np.pi * x) * np.sin(j * np.pi * y))
-        for i, j in waves
-    ]
+    across = "*sin(pi*z)" * (axes == "xyz")
+    sources = [f"sin({i}*pi*x)*sin({j}*pi*y){across}" for i in range(1, 5) for j in range(1, 5)][:pairs]
+    loads = [family.space.load(parse_formula(source, axes)) for source in sources]
     u = np.zeros((len(family.space.all_nodes), pairs))
     u[family.space.interior] = elliptic.predict(family, rng.uniform(-0.8, 0.8, size), np.array(loads)).T
     u[family.space.interior] += 0.01 * u.std() * rng.standard_normal(u[family.space.interior].shape)
-    header = ",".join(["x", "y", *(f"u{k}" for k in range(pairs))])
+    header = ",".join([*axes, *(f"u{k}" for k in range(pairs))])
     np.savetxt(
         folder / "u.csv", np.hstack([family.space.all_nodes, u]), "%.9g", ",", header=header, comments=""
     )
-    sources = [f"sin({i}*pi*x)*sin({j}*pi*y)" for i, j in waves]
     (folder / "p.toml").write_text(f'{text}[data]\nf = {sources}\nu = "u.csv"\n')
     return "p.toml"
 
@@ -110,12 +114,13 @@ def test_help(command):
     assert command("iclpde --help", "--help").warm <= 0.3
 
 
-def test_large_inversion(command, tmp_path):
+@pytest.mark.parametrize("axes", MODES)
+def test_large_inversion(axes, command, tmp_path):
     cost = command(
-        "iclpde invert, 100,000 nodes, K = 32, m = 16",
-        f"invert {problem_file(tmp_path, 1e5, 32, 16)} --out i",
+        f"iclpde invert, 100,000 nodes in {len(axes)}D, K = 32, m = 16",
+        f"invert {problem_file(tmp_path, 1e5, 32, 16, axes)} --out i",
     )
-    assert cost.cold <= 20 and cost.megabytes <= 2000
+    assert cost.cold <= 20 and cost.megabytes * 2**20 <= 2e9
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

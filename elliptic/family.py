@@ -53,11 +53,11 @@ class Family:
                     "Assemble all the matrices in one basis."
                 )
             checked(f"A_{k}", sparse.csr_array(matrix).data, ("entries",))
-        self.modes = [sparse.csr_array(mode, dtype=np.float64) for mode in modes]
-        for mode in self.modes:
+        self._modes = [sparse.csr_array(mode, dtype=np.float64, copy=True) for mode in modes]
+        for mode in self._modes:
             mode.sum_duplicates()  # now, since SciPy may otherwise sort a shared pattern in place later
         for previous, mode in pairwise(
-            self.modes
+            self._modes
         ):  # a third of their memory is a pattern that they often share
             if np.array_equal(mode.indptr, previous.indptr) and np.array_equal(
                 mode.indices, previous.indices
@@ -66,7 +66,7 @@ class Family:
         # Small modes are stacked to share a call. Large ones stay apart, so that their products stay in cache.
         together = max(1, STACKED_ROWS // self.rows)
         self._stacks = {
-            k: sparse.vstack(self.modes[k : k + together], format="csr") if together > 1 else self.modes[k]
+            k: sparse.vstack(self._modes[k : k + together], format="csr") if together > 1 else self._modes[k]
             for k in range(0, len(modes), together)
         }
         self.sources = checked(
@@ -86,6 +86,10 @@ class Family:
     def names(self) -> list[str]:
         """A name for each entry of z, such as "a[0]"."""
         return [f"{name}[{k}]" for name, part in self.parts.items() for k in range(part.stop - part.start)]
+
+    @property
+    def modes(self) -> list[sparse.csr_array]:
+        return [mode.copy() for mode in self._modes]
 
     def split(self, z: Array) -> dict[str, Array]:
         return {name: z[part] for name, part in self.parts.items()}
@@ -131,7 +135,7 @@ class Family:
 
     @cached_property
     def _flattened(self) -> sparse.csc_array:
-        return sparse.vstack([self.base, *self.modes]).reshape((-1, self.rows * self.unknowns)).T.tocsc()
+        return sparse.vstack([self.base, *self._modes]).reshape((-1, self.rows * self.unknowns)).T.tocsc()
 
 
 class EllipticFamily(Family):
@@ -217,7 +221,8 @@ def _tabulate(space: Space, name: str, known: Field, modes: Sequence[Field], sta
     def fill(k: int) -> None:
         table[k] = space.sample(modes[k], f"Mode {k} of {name}").ravel()
 
-    in_threads(fill, range(len(modes)), space.weights.size)
+    safe = all(getattr(mode, "thread_safe", not callable(mode)) for mode in modes)  # a user's may share state
+    in_threads(fill, range(len(modes)), space.weights.size if safe else 0)
     values = space.sample(known, f"The known part of {name}").reshape(-1)
     values = values if np.ptp(values) else np.broadcast_to(float(values[0]), values.shape)
     return Coefficient(values, table, slice(start, start + len(modes)))

@@ -75,7 +75,7 @@ def invert(
         fit, model = _fit(
             family, _first_estimate(family, pairs, left_out, probe, box, solve), locations, box, solve
         )
-        left_out = outliers(pairs.solutions, model)
+        left_out = outliers(pairs.solutions, model, locations)
         if np.array_equal(left_out, fit.left_out):
             break
     return fit

@@ -7,9 +7,9 @@ import numpy as np
 from elliptic.arrays import Array, Mask, Matrix
 from elliptic.family import Family
 from elliptic.linear import Solver, dense
-from elliptic.threads import in_threads
+from elliptic.threads import MOST_THREADS, in_threads
 
-MOST_GROUPS = 32
+MOST_GROUPS = 8 * MOST_THREADS  # so that each group belongs to one thread
 MOST_ADJOINT_ENTRIES = 3 * 10**7
 
 
@@ -53,18 +53,18 @@ class Misfit:
         size, groups, respond = self.family.size, min(len(self.loads), MOST_GROUPS), self._response()
         grams, gradients = np.zeros((groups, size, size)), np.zeros((groups, size))
 
-        def add_group(group: int) -> Array:
+        def add_lane(lane: int) -> Array:
             scatter = np.zeros((size, size))
-            for pair in range(group, len(self.loads), groups):
+            for pair in range(lane, len(self.loads), MOST_THREADS):
                 rows = respond(self.family.columns(self.solutions[pair, None], np.ones(1))[:, 0])
                 rows[:, self.left_out[pair]], residual = 0, self.residual[pair]
-                grams[group] += rows @ rows.T
-                gradients[group] += rows @ residual
+                grams[pair % groups] += rows @ rows.T
+                gradients[pair % groups] += rows @ residual
                 rows *= residual
                 scatter += rows @ rows.T
             return scatter
 
-        scatters = in_threads(add_group, range(groups), size * self.family.rows)
+        scatters = in_threads(add_lane, range(min(groups, MOST_THREADS)), size * self.family.rows)
         return Linearisation(grams, gradients, np.sum(scatters, axis=0))
 
     def curvature(self, other: "Misfit") -> float:

@@ -11,6 +11,7 @@ from elliptic.instruments import Information
 from elliptic.misfit import Linearisation
 
 NoiseKind = Literal["white", "unequal", "correlated"]
+NEAR = 5  # locations around a value, its own included
 FAR = 30  # times the residual that nine in ten stay below: 49 deviations of a Gaussian
 
 
@@ -27,18 +28,27 @@ def classify_noise(residual: Array, locations: Array) -> NoiseKind:
     return "white"
 
 
-def outliers(observed: Array, model: Array) -> Mask:
-    """Values such as a slip, or a -999 for a gap. Their residual stands out; or, where they have dragged the whole
-    fit, they themselves do and the model still misses most of them.
+def outliers(observed: Array, model: Array, locations: Array) -> Mask:
+    """Slips, and marks such as -999 for a gap: values that the model misses by much of their size, and that are
+    spikes in the residual or, as they may have dragged the whole fit, in the data.
+
+    A feature that the modes cannot make is no spike, since it shows at its neighbours too.
     """
 
-    def stand_out(sizes: Array) -> Mask:
-        in_pair = np.quantile(sizes, 0.9, axis=1, keepdims=True, method="lower")
-        return sizes > FAR * np.maximum(in_pair, np.quantile(sizes, 0.9))
+    def spikes(sizes: Array) -> Mask:
+        usual = np.maximum(np.median(sizes, axis=1, keepdims=True), np.quantile(sizes, 0.9, method="lower"))
+        found = gross & (sizes > FAR * usual)
+        if found.any():
+            pairs, places = np.nonzero(found)
+            near = KDTree(locations).query(locations[places], range(1, min(NEAR, len(locations)) + 1))[1]
+            differs = observed[pairs[:, None], near] != observed[found, None]
+            found[pairs, places] = sizes[found] > FAR * (sizes[pairs[:, None], near] * differs).max(axis=1)
+        return found
 
     missed = abs(observed - model)
-    gross = stand_out(missed) | (stand_out(abs(observed)) & (missed > abs(observed) / 2))
-    return gross & (missed > 1e-6 * abs(model).max()) & observed[~gross].any()
+    gross = missed > abs(model) / 4 + 1e-6 * abs(model).max()
+    found = spikes(missed) | spikes(abs(observed))
+    return found & observed[~found].any()
 
 
 def significance(products: Array) -> float:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,6 +59,7 @@ class Formula:
 
     text: str
     variables: tuple[str, ...]
+    thread_safe: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         _compile(self)

@@ -14,7 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from conservation.networks import Network, build
+from conservation.networks import Network, blank
 from conservation.training.plans import Plan, optimiser
 
 FORMAT = 1
@@ -73,15 +73,15 @@ def load(path: str | Path) -> Checkpoint:
                 f"it has format {header['format']}, and this version reads up to {FORMAT}; upgrade iclpde"
             )
         plan = Plan.from_dict(header["plan"])
-        network = jax.eval_shape(lambda: build(plan.network, jax.random.key(0)))
+        network = blank(plan.network)
         resumable = any(name.startswith("optimiser") for name in arrays)
         state = jax.eval_shape(optimiser(plan.optimiser).init, network) if resumable else None
 
-        def fill(key: Any, blank: jax.ShapeDtypeStruct) -> jax.Array:
+        def fill(key: Any, needed: jax.ShapeDtypeStruct) -> jax.Array:
             array = arrays[_name(key)]
-            if array.shape != blank.shape or not np.isfinite(array).all():
-                raise ValueError(f"{_name(key)} is not a finite array of shape {blank.shape}")
-            return jnp.asarray(array.astype(blank.dtype))
+            if array.shape != needed.shape or not np.isfinite(array).all():
+                raise ValueError(f"{_name(key)} is not a finite array of shape {needed.shape}")
+            return jnp.asarray(array.astype(needed.dtype))
 
         trees = jax.tree.map_with_path(fill, _trees(network, state))
         return Checkpoint(plan, trees["network"], trees["optimiser"], header["step"], header["seconds"])

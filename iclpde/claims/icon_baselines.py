@@ -43,11 +43,11 @@ def tuned_errors(
     """The mean test error after each of the `STEPS` of fine-tuning. Each group has its own data."""
     import jax
 
-    from conservation.networks import build
+    from conservation.networks import blank
     from conservation.training.finetuning import apply, fine_tune
     from conservation.training.plans import PRESETS
 
-    shape = jax.eval_shape(lambda: build(PRESETS[preset].network, jax.random.key(0)))
+    shape = blank(PRESETS[preset].network)
     network = jax.tree.unflatten(jax.tree.structure(shape), step(pretrained, preset=preset, seed=seed))
     conditions, qois = _pairs(cell_seed(seed, "test", group), operator, TESTS)
     tuning = fine_tune(

@@ -4,12 +4,16 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._icon import PAPER, log_ratio, method
 from iclpde.evidence import Evidence, Plot, Series, Table, Verdict
+
+if TYPE_CHECKING:
+    from conservation.training.checkpoints import Checkpoint
 
 WENO, COMPACT, FULL_SIZE = "WENO, 200 steps", "ICON, compact", "ICON, the paper's size"
 PUBLISHED = {
@@ -32,6 +36,19 @@ def _milliseconds(call: Callable[[], object], repeats: int) -> np.ndarray:
     return 1e3 * np.diff(stamps)
 
 
+def _untrained(preset: str, rng: np.random.Generator) -> "Checkpoint":
+    """Any weights take the same time, and NumPy draws them without compiling."""
+    import jax
+
+    from conservation.networks import blank
+    from conservation.training.checkpoints import Checkpoint
+    from conservation.training.plans import PRESETS
+
+    shapes = blank(PRESETS[preset].network)
+    network = jax.tree.map(lambda w: jax.device_put(0.05 * rng.standard_normal(w.shape, np.float32)), shapes)
+    return Checkpoint(PRESETS[preset], network, optimiser_state=None, step=0, seconds={})
+
+
 def _compare(times: dict[str, np.ndarray]) -> Evidence:
     name = COMPACT if COMPACT in times else FULL_SIZE
     return Evidence([log_ratio(f"time of {name} over WENO", times[name], times[WENO], at_most=0)])
@@ -44,8 +61,7 @@ def timing(seed: int, size: Size) -> Evidence:
 
     from conservation import protocols, solve
     from conservation.fluxes import Cubic
-    from conservation.training import finetuning, loop
-    from conservation.training.plans import PRESETS
+    from conservation.training import finetuning
 
     rng, repeats = np.random.default_rng(seed), size.pick(0, 5, 50)
     pairs = protocols.cubic_pairs(rng, np.full((1, 3), 0.3))[:, 0]
@@ -60,11 +76,11 @@ def timing(seed: int, size: Size) -> Evidence:
         "flux identification": predicting("flux"),
     }
     for preset in size.pick([], ["fno", "deeponet"], ["fno", "deeponet", "fno-paper", "deeponet-paper"]):
-        network = loop.start(PRESETS[preset]).network
+        network = _untrained(preset, rng).network
         calls[preset] = partial(finetuning.apply, network, question[None])
         calls[f"{preset}, tuning step"] = partial(next, finetuning.fine_tune(network, examples, 1e-5, rng))
     times = {name: _milliseconds(call, repeats) for name, call in calls.items()}
-    times[FULL_SIZE] = _milliseconds(predicting(loop.start(PRESETS["paper"])), repeats // 5)
+    times[FULL_SIZE] = _milliseconds(predicting(_untrained("paper", rng)), repeats // 5)
     rows = [(name, float(np.median(values)), PUBLISHED.get(name, "")) for name, values in times.items()]
     series = [Series(name, np.arange(1, len(values) + 1), values) for name, values in times.items()]
     return replace(

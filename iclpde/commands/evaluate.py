@@ -51,6 +51,7 @@ def evaluate(
     from conservation.training.checkpoints import SHIPPED
     from icl_theory import mean_and_half_width
     from iclpde.cells import run_cells
+    from iclpde.cells.identity import versions
     from iclpde.evaluation import cubic_cells, rollout_cells
     from iclpde.files.output import check_output, write_json
 
@@ -99,6 +100,7 @@ def evaluate(
     resumed = sum(outcome.resumed for outcome in outcomes)
     if resumed:
         print(f"{resumed} of {len(outcomes)} cells come from an interrupted run.")
-    settings = {"method": method, "seed": seed, "examples": examples, "resumed_cells": resumed}
+    settings = {"method": method, "seed": seed, "grid": grid, "instances": instances, "examples": examples}
+    settings |= {"draws": draws, "resumed_cells": resumed, "versions": versions()}
     write_json(out / "scores.json", {"format": 1, **settings, "scores": scores})
     print(f"Wrote {out / 'scores.json'}")

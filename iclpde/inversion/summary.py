@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from elliptic import Inversion
-from elliptic.arrays import Array
+from elliptic.arrays import Array, Mask
+from elliptic.uncertainty import FAR
 from iclpde.files.pairs import Pairs
 from iclpde.files.problem import ProblemFile
 
@@ -22,7 +23,7 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
         return {part: values[family.parts[part]] for part in PARTS}
 
     misfit = float(np.linalg.norm(fit.residual) / np.linalg.norm(pairs.observed[~fit.left_out]))
-    a, left_out = family.a(fit.z), _left_out(problem, pairs, fit)
+    a, left_out = family.a(fit.z), _values(problem, pairs, fit.left_out)
     return {
         "format": 1,
         "coefficients": by_part(fit.z),
@@ -42,6 +43,7 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
         "notes": [
             *problem.domain.notes,
             *_outlier_note(left_out),
+            *_suspect_note(problem, pairs, fit),
             *_cautions(problem, fit, misfit, predictions),
         ],
     }
@@ -97,23 +99,36 @@ def _sparse_directions(names: list[str], fit: Inversion) -> list[dict[str, float
     ]
 
 
-def _left_out(problem: ProblemFile, pairs: Pairs, fit: Inversion) -> list[dict[str, Any]]:
+def _values(problem: ProblemFile, pairs: Pairs, chosen: Mask) -> list[dict[str, Any]]:
     points = problem.domain.space.nodes if pairs.sensors is None else pairs.sensors
     return [
         {"pair": pair + 1, "point": points[place], "u": pairs.observed[pair, place]}
-        for pair, place in np.argwhere(fit.left_out)
+        for pair, place in np.argwhere(chosen)
     ]
 
 
 def _outlier_note(left_out: list[dict[str, Any]]) -> list[str]:
     if not left_out:
         return []
-    first, others = left_out[0], len(left_out) - 1
-    where = ", ".join(f"{coordinate:.6g}" for coordinate in first["point"])
+    others = f", and {len(left_out) - 1:,} more like it" * (len(left_out) > 1)
     return [
-        f"In pair {first['pair']}, u is {first['u']:.6g} at ({where}), far out of line with the rest, as a slip "
-        f"or a mark for a gap would be. The fit leaves it out{f', and {others:,} more like it' * (others > 0)}."
+        f"{_out_of_line(left_out[0])}. The fit and its misfit leave it out{others}, as a slip or a mark for a gap. "
+        "If it is right, the modes miss something there."
     ]
+
+
+def _suspect_note(problem: ProblemFile, pairs: Pairs, fit: Inversion) -> list[str]:
+    """The worst value that stayed in the fit, if it is far out of line but not plainly a slip."""
+    sizes = abs(fit.residual)
+    if sizes.max() <= FAR * np.quantile(sizes, 0.9) + 1e-6 * np.median(abs(pairs.observed)):
+        return []
+    worst = _values(problem, pairs, sizes == sizes.max())[0]
+    return [f"{_out_of_line(worst)}. If that is a slip or marks a gap, mend it: it can spoil the whole fit."]
+
+
+def _out_of_line(value: dict[str, Any]) -> str:
+    where = ", ".join(f"{coordinate:.6g}" for coordinate in value["point"])
+    return f"In pair {value['pair']}, u is {value['u']:.6g} at ({where}), far out of line with the rest"
 
 
 def _cautions(problem: ProblemFile, fit: Inversion, misfit: float, predictions: Array) -> list[str]:

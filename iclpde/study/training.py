@@ -17,6 +17,7 @@ DEPTH, CLIP = 4, 3.0
 MOST_COEFFICIENTS = 32  # B has K^2 weights
 LENGTHS = [1, 4, PAIRS, 64]
 SAMPLES_PER_TASK, REPEATS = 64, 6  # per task of the other plots
+OPTIMISER = 1e-7  # a smaller excess risk only shows where L-BFGS stopped
 LARGEST_WEIGHT = 4.0  # E[H] is the identity
 
 
@@ -79,7 +80,9 @@ def section(tasks: int, by_length: list[dict[str, Array]]) -> Evidence:
         np.array([at["constructed"] for at in by_length]),
     )
     return Evidence(
-        slope("slope of the excess risk in N", np.array(N), np.sqrt(excess), -1),
+        slope("slope of the excess risk in N", np.array(N), np.sqrt(excess), -1)
+        if excess.mean(axis=1).min() > OPTIMISER
+        else [],
         [
             Plot(
                 "training-tasks",
@@ -94,8 +97,9 @@ def section(tasks: int, by_length: list[dict[str, Array]]) -> Evidence:
             ),
         ],
         method=f"Linear heads with {DEPTH} layers, whose preconditioner $B$ is trained by L-BFGS, {REPEATS} times "
-        f"for each point. The tasks come from a population of {SAMPLES_PER_TASK * tasks}, on which the risk is "
-        "exact. The loss is the squared error of the coefficients in the norm of $E H$, relative to that of the "
+        f"for each point. The population is {SAMPLES_PER_TASK * tasks // 2} tasks with two prompts each, "
+        "so the risk is exact. The loss is the squared error of the coefficients in the norm of $E H$, "
+        "relative to that of the "
         f"estimate 0 and clipped at {CLIP:g}. [The bound](trained-weights.md) takes the training to be exact, "
         "and says nothing where it is above 1.",
     )

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 from scipy.optimize import least_squares
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -147,3 +148,32 @@ def test_a_sharp_peak_that_the_model_explains_is_kept():
         family, loads, u + 1e-3 * u.std() * np.random.default_rng(0).standard_normal(u.shape)
     )
     assert not fit.left_out.any() and fit.z == pytest.approx(0.5, abs=2e-3)
+
+
+def test_peaks_that_carry_the_largest_noise_are_kept():
+    space = elliptic.finite_elements("square", 16)
+    family = elliptic.EllipticFamily(space, a=0.0, a_modes=[1.0, lambda x, y: x], V=3000.0)
+    loads, rng = np.eye(space.size)[[50, 112, 170]], np.random.default_rng(4)
+    u = elliptic.predict(family, [1, 0.5], loads)
+    for _ in range(5):
+        fit = elliptic.invert(family, loads, u * (1 + 0.01 * rng.standard_normal(u.shape)))
+        assert not fit.left_out.any() and np.abs(fit.z - [1, 0.5]).max() < 0.5
+
+
+def test_an_inclusion_that_the_modes_lack_is_no_outlier():
+    space = elliptic.finite_elements("square", 20)
+    truth = elliptic.EllipticFamily(
+        space, a=lambda x, y: np.where(np.hypot(x - 0.5, y - 0.5) < 0.11, 1e-3, 1)
+    )
+    loads = np.array([space.load(1.0), space.load(lambda x, y: x)])
+    u = elliptic.predict(truth, [], loads)
+    fit = elliptic.invert(elliptic.EllipticFamily(space, a=0.0, a_modes=[1.0]), loads, u)
+    assert not fit.left_out.any() and np.linalg.norm(fit.residual) > 0.5 * np.linalg.norm(u)
+
+
+def test_a_family_keeps_its_own_matrices():
+    mode = sparse.csr_array(np.eye(2))
+    family = elliptic.Family(np.eye(2), [mode])
+    mode *= 10
+    family.modes[0].data[:] = 7
+    assert np.allclose(elliptic.predict(family, [1], [1.0, 1.0]), 0.5)
