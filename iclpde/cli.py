@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter, UnknownCommandError
 
+from iclpde.allocator import keep_freed_memory
 from iclpde.compile_cache import use_compile_cache
 
 COMMANDS = {
@@ -68,4 +69,6 @@ def main() -> None:
     arguments = sys.argv[1:]
     if arguments and "--help" not in arguments:
         use_compile_cache()
+    if sys.argv[1:2] in (["train"], ["verify"], ["evaluate"]):
+        keep_freed_memory()
     sys.exit(run(arguments))

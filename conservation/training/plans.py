@@ -98,6 +98,14 @@ def _as_published(network: Architecture, recipe: Recipe) -> Plan:
     return Plan(network, recipe, steps=10**6, batch=16)
 
 
+def _on_a_gpu(network: Architecture, batch: int, reuse: int) -> Plan:
+    recipe = replace(_ONE_OPERATOR, fluxes=4096, reuse=reuse)
+    return Plan(network, recipe, 20_000, batch, "l1", optimiser="muon", learning_rate=3e-3)
+
+
+_PAPER_FNO = Architecture("fno", width=256, layers=4, hidden=256, modes=38)
+_PAPER_DEEPONET = Architecture("deeponet", width=1024, layers=6, hidden=1024, modes=50)
+
 PRESETS = {
     "compact": _on_a_cpu(
         Architecture("compact", 64, 3, 96, heads=4, head_size=16, example_layers=2), _PROMPTS, 10_000, 8, "l1"
@@ -120,11 +128,11 @@ PRESETS = {
     "fno": _on_a_cpu(
         Architecture("fno", width=24, layers=4, hidden=48, modes=20), _ONE_OPERATOR, 20_000, 4, "l1"
     ),
-    "fno-paper": _as_published(Architecture("fno", width=256, layers=4, hidden=256, modes=38), _ONE_OPERATOR),
+    "fno-paper": _as_published(_PAPER_FNO, _ONE_OPERATOR),
+    "fno-large": _on_a_gpu(_PAPER_FNO, batch=32, reuse=16),
     "deeponet": _on_a_cpu(
         Architecture("deeponet", width=96, layers=4, hidden=192, modes=50), _ONE_OPERATOR, 15_000, 16, "l1"
     ),
-    "deeponet-paper": _as_published(
-        Architecture("deeponet", width=1024, layers=6, hidden=1024, modes=50), _ONE_OPERATOR
-    ),
+    "deeponet-paper": _as_published(_PAPER_DEEPONET, _ONE_OPERATOR),
+    "deeponet-large": _on_a_gpu(_PAPER_DEEPONET, batch=128, reuse=32),
 }

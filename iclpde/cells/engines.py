@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
+from iclpde.allocator import keep_freed_memory
 from iclpde.cells.cell import Cell, execute
 from iclpde.cells.identity import versions
 
@@ -129,6 +130,7 @@ class _Remote:
 def _serve(pipe: Connection, place: int, jobs: int) -> None:
     """A local worker. Its parent handles an interrupt, and it ends when its parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    keep_freed_memory()
     if hasattr(os, "sched_setaffinity") and jobs <= len(cores := sorted(os.sched_getaffinity(0))):
         os.sched_setaffinity(
             0, cores[place % jobs :: jobs]

@@ -1,6 +1,7 @@
 """ICON against networks that learn one operator and are then fine-tuned (section 4.3)."""
 
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -16,7 +17,7 @@ BASELINES = {"fno": "FNO", "deeponet": "DeepONet"}
 PRETRAINED_ON, TARGETS = 0.2, (0.21, 0.25, 0.3)  # a = b = c
 EXAMPLES, RATES = (5, 10, 30, 100, 300, 1000), (1e-5, 1e-4, 1e-3)
 STEPS = (0, 1, 3, 10, 30, 100, 300, 1000)
-GROUPS, TESTS = 3, 100
+GROUPS, TESTS = 4, 100
 
 
 def _pairs(seed: int, operator: float, count: int) -> np.ndarray:
@@ -37,18 +38,32 @@ def pretrained(preset: str, seed: int) -> list[np.ndarray]:
     return [np.asarray(weights) for weights in jax.tree.leaves(last.checkpoint.network)]
 
 
+@lru_cache(maxsize=1)
+def _network(preset: str, seed: int) -> Any:
+    import jax
+
+    from conservation.networks import blank
+    from conservation.training.plans import PRESETS
+
+    weights = jax.device_put(step(pretrained, preset=preset, seed=seed))
+    return jax.tree.unflatten(jax.tree.structure(blank(PRESETS[preset].network)), weights)
+
+
+def _largest_that_fit() -> dict[str, str]:
+    """Preset -> name."""
+    import jax
+
+    suffix = "" if jax.default_backend() == "cpu" else "-large"
+    return {preset + suffix: name for preset, name in BASELINES.items()}
+
+
 def tuned_errors(
     preset: str, seed: int, operator: float, examples: int, rate: float, group: int
 ) -> np.ndarray:
     """The mean test error after each of the `STEPS` of fine-tuning. Each group has its own data."""
-    import jax
-
-    from conservation.networks import blank
     from conservation.training.finetuning import apply, fine_tune
-    from conservation.training.plans import PRESETS
 
-    shape = blank(PRESETS[preset].network)
-    network = jax.tree.unflatten(jax.tree.structure(shape), step(pretrained, preset=preset, seed=seed))
+    network = _network(preset, seed)
     conditions, qois = _pairs(cell_seed(seed, "test", group), operator, TESTS)
     tuning = fine_tune(
         network,
@@ -100,7 +115,7 @@ def baselines(seed: int, size: Size) -> Evidence:
         [],
         [],
     )
-    for preset, name in BASELINES.items():
+    for preset, name in (presets := _largest_that_fit()).items():
 
         def errors(
             operator: float, examples: int, rate: float, group: int, preset: str = preset
@@ -150,14 +165,14 @@ def baselines(seed: int, size: Size) -> Evidence:
         ]
         plots += [
             Plot(
-                f"{preset}-examples",
+                f"{name.lower()}-examples",
                 f"{name} after fine-tuning (Figure 6)",
                 "examples",
                 "$L^1$ error",
                 against_examples + levels(EXAMPLES),
             ),
             Plot(
-                f"{preset}-steps",
+                f"{name.lower()}-steps",
                 f"{name} on its way to {TARGETS[-1]} (Figure 7)",
                 "steps",
                 "$L^1$ error",
@@ -174,13 +189,13 @@ def baselines(seed: int, size: Size) -> Evidence:
                 ("groups of data", GROUPS, 100),
                 *(
                     (f"pretraining steps, {name}", PRESETS[preset].steps, "not given")
-                    for preset, name in BASELINES.items()
+                    for preset, name in presets.items()
                 ),
             ),
         ],
-        "The presets `fno` and `deeponet` are pretrained by ICON's loop, loss and optimiser, and "
-        "are far smaller than the "
-        "paper's. Fine-tuning takes 1000 AdamW steps on at most 32 examples each, at the best of three rates. ICON was "
+        f"The presets `{'` and `'.join(presets)}` are pretrained by ICON's loop and loss. They have the paper's sizes "
+        "on a GPU, and are far smaller on a CPU. "
+        "Fine-tuning takes 1000 AdamW steps on at most 32 examples each, at the best of three rates. ICON was "
         "trained on a GPU, on far more data, though of all cubics. Intervals are 95%, over groups.",
     )
 

@@ -83,13 +83,15 @@ def timing(seed: int, size: Size) -> Evidence:
     times[FULL_SIZE] = _milliseconds(predicting(_untrained("paper", rng)), repeats // 5)
     rows = [(name, float(np.median(values)), PUBLISHED.get(name, "")) for name, values in times.items()]
     series = [Series(name, np.arange(1, len(values) + 1), values) for name, values in times.items()]
+    compared, on_a_cpu = _compare(times), jax.default_backend() == "cpu"
     return replace(
-        _compare(times),
+        compared,
+        figures=[figure if on_a_cpu else replace(figure, at_most=None) for figure in compared.figures],
         plots=[Plot("times", "Time of each call (Table 3)", "call", "ms", series, xscale="linear")],
         tables=[Table("Median time in ms", ["Method", "Here", "The paper, RTX 4090"], rows)],
         method=f"One prompt at a time, compiled, on this machine's {jax.devices()[0].device_kind}. "
-        "The WENO is ours; the "
-        "paper's is far slower.",
+        "The WENO is ours; the paper's is far slower. The counterexample is on a CPU, so an accelerator gives times "
+        "and no verdict; set `JAX_PLATFORMS=cpu` for one.",
     )
 
 

@@ -30,7 +30,7 @@ def train(
     ----------
     preset
         compact (the default; suits a CPU), icon-cubic and icon (the shipped ones), paper, paper-small, fno,
-        fno-paper, deeponet or deeponet-paper.
+        fno-paper, fno-large, deeponet, deeponet-paper or deeponet-large.
     out
         The checkpoint, a .safetensors file.
     steps
