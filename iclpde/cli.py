@@ -69,6 +69,6 @@ def main() -> None:
     arguments = sys.argv[1:]
     if arguments and "--help" not in arguments:
         use_compile_cache()
-    if sys.argv[1:2] in (["train"], ["verify"], ["evaluate"]):
+    if arguments[:1] in (["train"], ["verify"], ["evaluate"]):
         keep_freed_memory()
     sys.exit(run(arguments))
