@@ -22,7 +22,8 @@ ALPHA, VISCOSITY = DEGREE, DEGREE + 1
 PARAMETERS = DEGREE + 2
 ACCURATE, ROUGH = 0.3, 0.55  # time steps, as fractions of the longest stable one
 _INTEGRAL = chebyshev.chebint(np.eye(DEGREE))  # wave speed -> flux
-_SAMPLES = chebyshev.chebvander(np.cos(np.linspace(np.pi, 0, 4 * DEGREE)), DEGREE - 1).T
+_LEVELS = np.cos(np.linspace(np.pi, 0, 4 * DEGREE))
+_SAMPLES = chebyshev.chebvander(_LEVELS, DEGREE - 1).T
 
 
 class Chebyshev(FluxFamily):
@@ -52,6 +53,13 @@ def top_speed(laws: np.ndarray) -> np.ndarray:
     return np.abs(laws[..., :DEGREE] @ _SAMPLES).max(axis=-1)
 
 
+def _share_of_top_speed(laws: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The top speed over each state's own range of u, relative to that over all values."""
+    low, high = (end.clip(-1, 1) for end in (u.min(axis=-1, keepdims=True), u.max(axis=-1, keepdims=True)))
+    reached = (low - 0.025 <= _LEVELS) & (high + 0.025 >= _LEVELS)  # the levels' widest spacing
+    return (np.abs(laws[..., :DEGREE] @ _SAMPLES) * reached).max(axis=-1) / (top_speed(laws) + 1e-30)
+
+
 @jax.jit(static_argnames="boundary", compiler_options=STENCIL_OPTIONS)
 def _advance(u: Array, numbers: Array, boundary: Boundary) -> Array:
     duration, steps, alpha, viscosity = numbers[:4]
@@ -61,11 +69,16 @@ def _advance(u: Array, numbers: Array, boundary: Boundary) -> Array:
 
 @dataclass(frozen=True)
 class Solver:
-    """WENO in float32 on `cells` cells. With `free_alpha`, a law's own dissipation is used, if it is enough."""
+    """WENO in float32 on `cells` cells. With `free_alpha`, a law's own dissipation is used, if it is enough.
+
+    With `alpha_by_range`, each state gets less of it as its own waves are slower, as separate runs of a scheme do.
+    """
 
     cells: int
     boundary: Boundary
     free_alpha: bool = False
+    alpha_by_range: bool = False
+    alpha_factors: tuple[float, ...] | float = 1.0  # for each pair of a fit
 
     def scheme(self, laws: np.ndarray) -> weno.Scheme:
         needed = top_speed(laws)
@@ -85,7 +98,10 @@ class Solver:
         """(..., cells) states, each moved on under its own (..., PARAMETERS) law. The arguments broadcast."""
         scheme, speeds = self.scheme(laws), laws[..., :DEGREE]
         shape = np.broadcast_shapes(u.shape[:-1], laws.shape[:-1], np.shape(duration))
-        rows = [duration, steps, scheme.alpha, scheme.viscosity]
+        alpha = scheme.alpha
+        if self.alpha_by_range:
+            alpha = alpha * np.minimum(_share_of_top_speed(laws, u) * np.array(self.alpha_factors), 1 / ROUGH)
+        rows = [duration, steps, alpha, scheme.viscosity]
         rows += list(np.moveaxis(speeds @ np.hstack([_SAMPLES[:, [0, -1]], _INTEGRAL.T]), -1, 0))
         numbers = np.empty((len(rows), *shape), np.float32)
         for place, row in enumerate(rows):

@@ -34,9 +34,11 @@ def starts(
     )
 
 
-def search(conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, good_enough: float) -> Fit:
+def search(
+    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, good_enough: float, separate_runs: bool
+) -> Fit:
     """The best law on the data's own grid, or on a coarser one if that is large."""
-    solver = Solver(min(qois.shape[-1], MEDIUM), boundary, free_alpha=True)
+    solver = Solver(min(qois.shape[-1], MEDIUM), boundary, free_alpha=True, alpha_by_range=separate_runs)
     plain, sums = Misfit(conditions, qois, solver), Misfit(conditions, qois, solver, running_sums=True)
     fits: list[Fit] = []
     for reach, draws, keep, refined in ROUNDS:

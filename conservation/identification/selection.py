@@ -1,11 +1,14 @@
 """Lets the data choose the ends, the viscosity and the solver's grid."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from conservation.identification.fit import ROUND_OFF, Fit, degree_of, improve, typical
+from conservation.identification.dissipation import shared_or_own_dissipation, with_own_dissipations
+from conservation.identification.fit import CLEARLY, NEARLY, ROUND_OFF, Fit, degree_of, improve, typical
 from conservation.identification.law import RADIUS, Law
 from conservation.identification.misfit import Misfit
 from conservation.identification.model import ALPHA, DEGREE, VISCOSITY, Solver, top_speed, without
@@ -24,7 +27,6 @@ from conservation.weno import Boundary
 
 CLOSE = 3e-3  # a misfit, on data in [-1, 1]
 ROBUST = 0.3  # the power of the residuals, once a fit is close
-CLEARLY, NEARLY = 0.7, 1.25  # times a rival's misfit
 COMMON = ((0.05, 0.95), (0.25, 0.75), (0.1, 0.6), (0.4, 0.9))  # ranges of quantiles of u
 PAIRS, NOISY_PAIRS = 5, 20
 FIT_REFINEMENT, FIT_CELLS = 4, 1024
@@ -48,17 +50,25 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
 
     good_enough = np.inf if only_noise else 0.02 * change + min(1.2 * noise, 0.5 * change) + 1e-6
     boundaries = [boundary] if boundary else plausible_ends(*pairs)
-    fit, *others = [search(*pairs, ends, good_enough) for ends in boundaries]
+    fit, *others = [search(*pairs, ends, good_enough, len(records) > 1) for ends in boundaries]
     if others and _has_better_ends(others[0], fit, records, stride, noise):
         fit = others[0]
     noisy = noise > max(0.3 * fit.error, 1e-3) and not only_noise
     if noisy or fit.error < 0.5 * change:  # else no finer model will help
+        if fit.solver.alpha_by_range and not noisy:
+            fit = shared_or_own_dissipation(*pairs, fit)
         fit = _refined(*(covering_pairs(records, stride, NOISY_PAIRS) if noisy else pairs), fit, noisy)
-        if not noisy and fit.solver.free_alpha and degree_of(fit.law) > 3 and fit.error > CLOSE / 6:
+        if (
+            not noisy
+            and fit.solver.free_alpha
+            and degree_of(fit.law) > 3
+            and (fit.error > CLOSE / 6 or fit.solver.alpha_by_range)
+        ):
             fit = _cubic_if_as_good(*pairs, fit)
 
     solver = fit.solver
     misfit = Misfit(*pairs, solver)(fit.law[None]) if noisy else fit.residuals
+    solver = replace(solver, alpha_factors=1.0)
     if not solver.free_alpha or solver.cells != cells:
         solver = Solver(_cells(fit, cells, FORECAST_REFINEMENT, max(cells, FORECAST_CELLS)), solver.boundary)
     drift = mass_drift(records, noise) if solver.boundary == "periodic" else 0
@@ -99,7 +109,9 @@ def _cubic_if_as_good(conditions: np.ndarray, qois: np.ndarray, fit: Fit) -> Fit
     ]  # the rest would be slow
     start = laws[np.abs(misfit(laws)).mean(axis=1).argmin()]
     cubic = improve(misfit, start, degree=3, viscous=start[VISCOSITY] > 0, iterations=8, gain=0.05)
-    return cubic if cubic.error < NEARLY * fit.error else fit
+    if cubic.solver.alpha_by_range and cubic.error < 3 * CLOSE:
+        cubic = with_own_dissipations(conditions, qois, cubic, degree=3)
+    return cubic if cubic.error < NEARLY * fit.error + ROUND_OFF else fit
 
 
 def _cells(fit: Fit, cells: int, refinement: int, most: int) -> int:
@@ -114,7 +126,7 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     dissipation, so that explanation, and viscosity, must each fit clearly better than a sharp inviscid law.
     """
     cells, boundary = qois.shape[-1], found.solver.boundary
-    own_grid = Solver(min(cells, FIT_CELLS), boundary, free_alpha=True)
+    own_grid = replace(found.solver, cells=min(cells, FIT_CELLS))
     clearly = 0.9 if noisy else CLEARLY
 
     def fit_on(solver: Solver, law: np.ndarray) -> Fit:

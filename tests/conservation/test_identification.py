@@ -128,6 +128,15 @@ def test_cubics_do_not_turn_wild_where_values_are_rare():
     assert protocols.cubic_errors(predict, cubics[hard], pairs)[0].max() < 0.01
 
 
+@pytest.mark.filterwarnings("ignore:A question leaves")
+def test_separate_runs_each_have_their_own_dissipation():
+    """With one dissipation for all, waves that cross the whole domain in one of these pairs pass for slow ones."""
+    rng, hard = np.random.default_rng(0), [3, 29]
+    cubics = rng.uniform(-1, 1, (60, 3))
+    pairs = protocols.cubic_pairs(rng, cubics)[:, hard]
+    assert protocols.cubic_errors(predict, cubics[hard], pairs)[0].max() < 0.01
+
+
 def test_the_speed_of_a_smooth_flux_goes_on_tamely():
     speed = np.polynomial.Chebyshev.interpolate(lambda u: np.cos(2 * u) + 0.003 * np.sin(25 * u), 31)
     wider, u = continued(speed, (-1, 1), (-1, 3)), np.linspace(-1, 1.2)
