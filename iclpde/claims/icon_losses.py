@@ -31,7 +31,7 @@ SET_UPS = {
     "L2 4+4": ("l2", 8),
     "L2 8+8": ("l2", 16),
 }
-STEPS, SEEDS, OPERATORS = 2500, 4, 200
+STEPS, SEEDS, OPERATORS = 2500, 6, 200
 EXAMPLES = [1, 2, 3, 4, 5]
 
 
