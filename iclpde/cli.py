@@ -1,5 +1,6 @@
 """The `iclpde` command. A command's module is imported only when it is called."""
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -66,6 +67,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports and tracing make many objects and little garbage
     arguments = sys.argv[1:]
     if arguments and "--help" not in arguments:
         use_compile_cache()

@@ -51,7 +51,7 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
     good_enough = np.inf if only_noise else 0.02 * change + min(1.2 * noise, 0.5 * change) + 1e-6
     boundaries = [boundary] if boundary else plausible_ends(*pairs)
     fit, *others = [search(*pairs, ends, good_enough, len(records) > 1) for ends in boundaries]
-    if others and _has_better_ends(others[0], fit, records, stride, noise):
+    if others and _has_better_ends(others[0], fit, records, stride, noise, change):
         fit = others[0]
     noisy = noise > max(0.3 * fit.error, 1e-3) and not only_noise
     if noisy or fit.error < 0.5 * change:  # else no finer model will help
@@ -78,10 +78,13 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
     return Law(fit.law / stride, solver, centre, unit, observed, unseen, *sizes)
 
 
-def _has_better_ends(fit: Fit, likelier: Fit, records: list[np.ndarray], stride: int, noise: float) -> bool:
+def _has_better_ends(
+    fit: Fit, likelier: Fit, records: list[np.ndarray], stride: int, noise: float, change: float
+) -> bool:
     """Whether a fit is far better overall, or else clearly better in the two end cells, or else better overall."""
-    if not likelier.error / 2 <= fit.error < 2 * likelier.error:
-        return fit.error < likelier.error
+    close_race = likelier.error / 2 <= fit.error < 2 * likelier.error
+    if not close_race or likelier.error > 0.1 * change:  # the end cells say nothing if neither law fits
+        return fit.error < 0.9 * likelier.error
     conditions, qois = examples(records, count=NOISY_PAIRS)
 
     def at_the_ends(fit: Fit) -> float:
