@@ -56,9 +56,8 @@ class Family:
         self._modes = [sparse.csr_array(mode, dtype=np.float64, copy=True) for mode in modes]
         for mode in self._modes:
             mode.sum_duplicates()  # now, since SciPy may otherwise sort a shared pattern in place later
-        for previous, mode in pairwise(
-            self._modes
-        ):  # a third of their memory is a pattern that they often share
+        # A third of their memory is a pattern that they often share.
+        for previous, mode in pairwise(self._modes):
             if np.array_equal(mode.indptr, previous.indptr) and np.array_equal(
                 mode.indices, previous.indices
             ):

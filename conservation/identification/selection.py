@@ -158,9 +158,8 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     if not noisy and np.abs(Misfit(conditions, qois, finer)(on_grid.law[None])).mean() > 5 * on_grid.error:
         return on_grid
     sharp = fit_on(finer, on_grid.law)
-    if not sharp.law[
-        VISCOSITY
-    ]:  # the robust loss can write off rare values of u that a higher degree would fit
+    # The robust loss can write off rare values of u that a higher degree would fit.
+    if not sharp.law[VISCOSITY]:
         richer = improve(Misfit(conditions, qois, finer, noisy=noisy), sharp.law, iterations=6, price=0.3)
         sharp = richer if typical(richer.residuals) < clearly * typical(sharp.residuals) else sharp
     return on_grid if on_grid.error < clearly * sharp.error else sharp

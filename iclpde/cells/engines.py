@@ -45,7 +45,7 @@ def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
                 if pipe is None:
                     pipe, far_end = context.Pipe()
                     taken = {places[other] for other in workers if workers[other].is_alive()}
-                    places[pipe] = min(set(range(jobs + 1)) - taken)
+                    places[pipe] = min(set(range(jobs)) - taken)
                     process = context.Process(target=_serve, args=(far_end, places[pipe], jobs))
                     process.start()
                     far_end.close()
@@ -132,9 +132,7 @@ def _serve(pipe: Connection, place: int, jobs: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     keep_freed_memory()
     if hasattr(os, "sched_setaffinity") and jobs <= len(cores := sorted(os.sched_getaffinity(0))):
-        os.sched_setaffinity(
-            0, cores[place % jobs :: jobs]
-        )  # else workers' JAX threads wait behind one another
+        os.sched_setaffinity(0, cores[place::jobs])  # else workers' JAX threads wait behind one another
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -1,7 +1,6 @@
 """One configuration of the experiments on new fluxes, as a step that can resume."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,6 @@ def flux_named(name: str) -> Callable[[Any], Any]:
     return (lambda u: 3 * TEST_FLUXES["sin-cos"](u)) if name == "3 sin-cos" else TEST_FLUXES[name]
 
 
-@lru_cache(maxsize=64)  # the claims share their curves of the other methods
 def run(
     seed: int,
     count: int,
