@@ -1,16 +1,22 @@
-"""Figures from samples, at the confidence that the solver and rate claims use."""
+"""Figures from samples, by default at the confidence that the solver and rate claims use."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from icl_theory import fit_rate, mean_and_half_width
 from iclpde.evidence import Figure
 from iclpde.study.plots import CONFIDENCE
 
 
-def mean_figure(name: str, samples: ArrayLike, **limits: float) -> Figure:
-    mean, half_width = mean_and_half_width(samples, CONFIDENCE)
+def mean_figure(name: str, samples: ArrayLike, *, confidence: float = CONFIDENCE, **limits: float) -> Figure:
+    mean, half_width = mean_and_half_width(samples, confidence)
     return Figure(name, float(mean), float(half_width), **limits)
+
+
+def ratio_figure(name: str, above: NDArray, below: NDArray, **limits: float) -> Figure:
+    """mean(above) / mean(below). The interval comes from each task's first-order effect on the ratio."""
+    ratio = np.mean(above) / np.mean(below)
+    return mean_figure(name, ratio + (above - ratio * below) / np.mean(below), **limits)
 
 
 def near(predicted: float, tolerance: float) -> dict[str, float]:

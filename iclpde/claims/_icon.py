@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from icl_theory import mean_and_half_width, mean_with_band
+from iclpde.claims._evidence import mean_figure
 from iclpde.evidence import Figure, Series, Table
+from iclpde.study.plots import measured
 
 if TYPE_CHECKING:
     from conservation.prediction import Predictor
 
 PAPER = "Yang and Osher (2024)"
+CONFIDENCE = 0.95
 DIRECTIONS = {"forward": False, "reverse": True}
 # Shown beside icon-cubic in every plot, so that a reader sees which method to choose.
 ALTERNATIVES = {"icon": "icon (saw a wider family)", "flux": "flux identification"}
@@ -23,9 +25,10 @@ DIFFERENCES = (
 
 
 def method(name: Any, **options: Any) -> "Predictor":
+    """Any method of `predict`, or "hold"."""
     from iclpde.evaluation import scored
 
-    return scored(name, boundary="periodic", **options)
+    return hold if name == "hold" else scored(name, boundary="periodic", **options)
 
 
 def hold(
@@ -37,11 +40,8 @@ def hold(
 
 def curve(label: str, x: ArrayLike, samples: ArrayLike) -> Series:
     """The means of (len(x), samples), with their band if there are enough to give one."""
-    means, low, high = mean_with_band(samples)
-    count = np.shape(samples)[-1]
-    return (
-        Series(label, x, means, low, high) if count > 2 else Series(f"{label}, {count} instances", x, means)
-    )
+    series, count = measured(label, x, samples, confidence=CONFIDENCE), np.shape(samples)[-1]
+    return series if count > 2 else Series(f"{label}, {count} instances", x, series.y)
 
 
 def level(label: str, x: Sequence[float], samples: ArrayLike) -> Series:
@@ -50,7 +50,7 @@ def level(label: str, x: Sequence[float], samples: ArrayLike) -> Series:
 
 
 def mean(name: str, samples: ArrayLike, **limits: float) -> Figure:
-    return Figure(name, *map(float, mean_and_half_width(samples)), **limits)
+    return mean_figure(name, samples, confidence=CONFIDENCE, **limits)
 
 
 def log_ratio(name: str, errors: np.ndarray, others: np.ndarray, **limits: float) -> Figure:

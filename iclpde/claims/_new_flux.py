@@ -7,7 +7,7 @@ import numpy as np
 
 from iclpde.cells import step
 from iclpde.claim import Size
-from iclpde.claims._icon import ALTERNATIVES, curve, hold, method
+from iclpde.claims._icon import ALTERNATIVES, curve, method
 from iclpde.evidence import Plot, Series
 
 SIMILAR = ("Taylor", "fit on [-1, 1]", "fit on [-2, 2]", "adaptive fit")
@@ -46,7 +46,7 @@ def run(
     true_flux = similar.get(law, true_flux)
     truth = generalisation.records(fields, true_flux)
     shown = generalisation.records(fields, similar[examples]) if examples else truth
-    predictor = hold if by == "hold" else method(by, radius=radius)
+    predictor = method(by, radius=radius)
     numbers, frames = generalisation.continuation(predictor, truth, shown, max_stride, reverse, seed)
     return generalisation.SPACING * numbers, generalisation.errors(numbers, frames, truth, true_flux)
 

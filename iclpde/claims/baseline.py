@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from icl_theory.baseline import Baseline, family_free
 from icl_theory.baseline_training import fit_baseline
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._ratios import ratio_figure
+from iclpde.claims._evidence import ratio_figure
 from iclpde.claims._sine_task import TASK, WEAK_FORM, SineTask
 from iclpde.evidence import Evidence, Plot, Series, Table
 from iclpde.study.plots import measured

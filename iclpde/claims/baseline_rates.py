@@ -8,8 +8,7 @@ from icl_theory import fit_rate
 from icl_theory.baseline import Baseline
 from icl_theory.baseline_training import fit_baseline, train_baseline
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import near, slope_figure
-from iclpde.claims._ratios import ratio_figure
+from iclpde.claims._evidence import near, ratio_figure, slope_figure
 from iclpde.claims._sine_task import TASK, SineTask
 from iclpde.evidence import Evidence, Figure, Plot, Series
 from iclpde.study.plots import CONFIDENCE, measured

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from icl_theory import mean_with_band
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._icon import ALTERNATIVES, PAPER, counts, curve, hold, level, log_ratio, mean, method
+from iclpde.claims._icon import ALTERNATIVES, PAPER, counts, curve, level, log_ratio, mean, method
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 
 BASELINES = {"fno": "FNO", "deeponet": "DeepONet"}
@@ -83,12 +82,8 @@ def in_context_errors(by: Any, seed: int, operator: float, tests: int = TESTS) -
     for group in range(GROUPS):
         conditions, qois = _pairs(cell_seed(seed, "test", group), operator, TESTS)[:, :tests]
         examples = _pairs(cell_seed(seed, "tune", group), operator, 5)
-        predictor = hold if by == "hold" else method(by)
-        errors.append(
-            np.abs(
-                predictor(examples[0], examples[1], conditions, steps=1, reverse=False)[:, 0] - qois
-            ).mean()
-        )
+        answers = method(by)(examples[0], examples[1], conditions, steps=1, reverse=False)[:, 0]
+        errors.append(np.abs(answers - qois).mean())
     return np.array(errors)
 
 
@@ -160,7 +155,7 @@ def baselines(seed: int, size: Size) -> Evidence:
             for target, values in zip(TARGETS, tuned, strict=True)
         ]
         against_steps = [
-            Series(f"{n} examples", STEPS[1:], *mean_with_band(values.T[1:]))
+            curve(f"{n} examples", STEPS[1:], values.T[1:])
             for n, values in zip(EXAMPLES, tuned[-1], strict=True)
         ]
         plots += [

@@ -7,18 +7,7 @@ import numpy as np
 
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._icon import (
-    ALTERNATIVES,
-    DIRECTIONS,
-    PAPER,
-    counts,
-    curve,
-    hold,
-    level,
-    log_ratio,
-    mean,
-    method,
-)
+from iclpde.claims._icon import ALTERNATIVES, DIRECTIONS, PAPER, counts, curve, level, log_ratio, mean, method
 from iclpde.evidence import Evidence, Plot
 
 if TYPE_CHECKING:
@@ -133,7 +122,7 @@ def losses(seed: int, size: Size) -> Evidence:
 
 def losses_control(seed: int, size: Size) -> Evidence:
     """The consistency arm is the shipped network, and the others predict no change."""
-    good, bad = (_errors(predictor, seed, 8, [5]) for predictor in (method("icon-cubic"), hold))
+    good, bad = (_errors(method(by), seed, 8, [5]) for by in ("icon-cubic", "hold"))
     return _compare(dict.fromkeys(SET_UPS, bad) | {"consistency 4+4": good})
 
 

@@ -12,8 +12,7 @@ from icl_theory.kernel import FeatureRouting, leverage, route_by_scores
 from icl_theory.trained_analysis import clipped_loss
 from icl_theory.transformer import Array
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure, near, worst
-from iclpde.claims._ratios import ratio_figure
+from iclpde.claims._evidence import mean_figure, near, ratio_figure, worst
 from iclpde.evidence import Evidence, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured
 

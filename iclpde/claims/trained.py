@@ -11,8 +11,7 @@ from icl_theory.trained_analysis import Moments, clipped_loss, fit_preconditione
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims import _training_tasks as small
-from iclpde.claims._evidence import mean_figure
-from iclpde.claims._ratios import ratio_figure
+from iclpde.claims._evidence import mean_figure, ratio_figure
 from iclpde.claims._training_tasks import CLIP, DEPTH, K
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured

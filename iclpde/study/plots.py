@@ -17,9 +17,11 @@ ROUND_OFF = 1e-13  # the theorem is about exact arithmetic, so no bound is drawn
 YLABEL = "relative mean squared error"
 
 
-def measured(label: str, x: ArrayLike, samples: ArrayLike, group: str | None = None) -> Series:
+def measured(
+    label: str, x: ArrayLike, samples: ArrayLike, group: str | None = None, *, confidence: float = CONFIDENCE
+) -> Series:
     """The mean of samples (len(x), count), with its band."""
-    return Series(label, x, *mean_with_band(samples, CONFIDENCE), group=group)
+    return Series(label, x, *mean_with_band(samples, confidence), group=group)
 
 
 def rms(values: Array) -> Array:
