@@ -30,5 +30,9 @@ def slope_figure(name: str, x: ArrayLike, errors: ArrayLike, predicted: float, t
     return Figure(name, rate.slope, rate.half_width, **near(predicted, tolerance))
 
 
+def relative(error: NDArray, reference: NDArray) -> float:
+    return float(np.linalg.norm(error) / np.linalg.norm(reference))
+
+
 def worst(name: str, values: ArrayLike, at_most: float) -> Figure:
     return Figure(name, float(np.max(values)), at_most=at_most)

@@ -11,6 +11,7 @@ from iclpde.claims._evidence import mean_figure, near, worst
 from iclpde.claims._least_squares import (
     Systems,
     conditioned,
+    depth_plot,
     depth_to_reach,
     first_message,
     gaussian,
@@ -60,16 +61,7 @@ def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
     series = [measured(f"{overlap} of 4 directions shared", L, curve) for overlap, curve in errors.items()]
     return Evidence(
         [mean_figure("relative error after 60 layers", errors[shared][-1], at_most=1e-6)],
-        [
-            Plot(
-                "capacity-overlap",
-                "Two heads of size 4, $K = 8$",
-                "layers $L$",
-                "relative error",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("capacity-overlap", "Two heads of size 4, $K = 8$", "relative error", series)],
         method=f"{tasks} Gaussian prompts with 128 rows. Two coordinate heads of size 4 share {shared} "
         "directions, and each task gets its best scalar step.",
     )
@@ -139,16 +131,7 @@ def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
     )
     return Evidence(
         figures,
-        [
-            Plot(
-                "doubling",
-                r"The doubling head at $\kappa = 10^4$",
-                "layers $L$",
-                "relative error",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("doubling", r"The doubling head at $\kappa = 10^4$", "relative error", series)],
         method=f"One set of weights for {tasks} systems with 64 rows, $K = 16$ and $\\kappa = 10^4$. Errors "
         "are in the $H$-norm, and each figure is the worst over the tasks.",
     )

@@ -12,6 +12,7 @@ from elliptic import EllipticFamily, Family, Prompt
 from elliptic.arrays import Array
 from elliptic.problem import Case
 from iclpde.claim import Claim, Origin, Size
+from iclpde.claims._evidence import relative
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
 
 # Round-off, times the condition numbers of A and then of G, which stay below 1e4 and 1e6 here.
@@ -37,10 +38,6 @@ def _independent_pairs(
     )
 
 
-def _relative(error: Array, reference: Array) -> float:
-    return float(np.linalg.norm(error) / np.linalg.norm(reference))
-
-
 def exactness(case: Case, seed: int, size: Size, *, matched: bool = True) -> Evidence:
     rng, lengths, tasks = np.random.default_rng(seed), [2, 4, 8, 16], size.pick(1, 4, 50)
     counts = {"source": (3, 0, 0), "operator": (0, 3, 2), "joint": (3, 3, 2)}[case]
@@ -64,8 +61,8 @@ def exactness(case: Case, seed: int, size: Size, *, matched: bool = True) -> Evi
                 pairs = Prompt(loads[::-1], pairs.solutions)
             for i, j in np.ndindex(len(lengths), len(choices)):
                 system = elliptic.encode(family, pairs[: lengths[i]], choices[j])
-                residuals.append(_relative(system.G @ z - system.b, system.b))
-                errors[i, task, j] = _relative(elliptic.solve_ridge(system) - z, z)
+                residuals.append(relative(system.G @ z - system.b, system.b))
+                errors[i, task, j] = relative(elliptic.solve_ridge(system) - z, z)
         series.append(Series(f"{element}, {domain}", lengths, errors.max((1, 2))))
     worst = max(np.max(curve.y) for curve in series)
     return Evidence(
@@ -103,7 +100,7 @@ def without_potential(seed: int, size: Size, *, repaired: bool = False) -> Evide
 
     (smallest,) = error(elliptic.finite_elements("interval", 2), [1.0], np.zeros(1), V=12.0)
     square, z = elliptic.finite_elements("square", size.pick(6, 12, 24)), rng.uniform(-0.15, 0.15, 6)
-    errors = [_relative(error(square, elliptic.cosine_modes(6, 2), z, V), z) for V in potentials]
+    errors = [relative(error(square, elliptic.cosine_modes(6, 2), z, V), z) for V in potentials]
     return Evidence(
         [
             Figure("Error in z with one unknown, V = 12", abs(smallest), at_most=RECOVERY_TOLERANCE),
@@ -136,7 +133,7 @@ def identifiability(seed: int, size: Size, *, rank_of: Callable = lambda system:
         return system.null_directions
 
     def distance(vector: Array, null_directions: Array) -> float:
-        return _relative(vector - null_directions @ vector @ null_directions, vector)
+        return relative(vector - null_directions @ vector @ null_directions, vector)
 
     units = np.eye(d)
     symmetric = Family(d * units, [np.outer(*units[[i, j]]) + np.outer(*units[[j, i]]) for i, j in _upper(d)])
@@ -179,7 +176,7 @@ def identifiability(seed: int, size: Size, *, rank_of: Callable = lambda system:
     pairs = pairs_for(both, z, white)
     record("1D, a and V per cell, m = 2d", both, pairs, 2 * d - 1)
     fitted = both.matrix(elliptic.solve_ridge(elliptic.encode(both, pairs))).toarray()
-    matrix_gap = _relative(fitted - both.matrix(z), fitted)
+    matrix_gap = relative(fitted - both.matrix(z), fitted)
     return Evidence(
         [
             Figure("Ranks that differ from the prediction", sum(row[2] != row[3] for row in rows), at_most=0),

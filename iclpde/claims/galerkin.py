@@ -9,6 +9,7 @@ from elliptic.arrays import Array
 from elliptic.elements import DOMAINS
 from icl_theory import fit_rate
 from iclpde.claim import Claim, Origin, Size
+from iclpde.claims._evidence import near
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 ORDER_TOLERANCE = 0.15
@@ -74,7 +75,7 @@ def _corner_error(cells: int, element: str) -> float:
 def _order(name: str, cells: Array, errors: Array, order: float, tolerance: float) -> Figure:
     """The slope between the two finest meshes, since an order is a limit."""
     slope = fit_rate(1 / cells[-2:], errors[-2:], floor=0).slope
-    return Figure(name, slope, predicted=order, at_least=order - tolerance, at_most=order + tolerance)
+    return Figure(name, slope, **near(order, tolerance))
 
 
 def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:

@@ -7,8 +7,8 @@ import numpy as np
 import icl_theory as icl
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import mean_figure
-from iclpde.claims._least_squares import Systems, observed, orthonormal
-from iclpde.evidence import Evidence, Figure, Plot, Verdict
+from iclpde.claims._least_squares import Systems, depth_plot, observed, orthonormal
+from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.study.plots import measured
 
 K, ROWS, LAYERS = 8, 128, np.arange(31)
@@ -42,16 +42,7 @@ def scaled(seed: int, size: Size, precondition: bool = True) -> Evidence:
         series.append(measured(name, LAYERS, errors))
     return Evidence(
         figures,
-        [
-            Plot(
-                "jacobi-scaled",
-                "Scaled columns, with Jacobi",
-                "layers $L$",
-                "MSE per coordinate",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("jacobi-scaled", "Scaled columns, with Jacobi", "MSE per coordinate", series)],
         method=f"30 layers on {tasks} Gaussian prompts with 128 rows and $K = 8$, whose columns are scaled "
         r"from 1 to 100, so that $\kappa \approx 10^4$. The diagonal of $H$ and the best damping come from "
         r"outside the network.",
@@ -90,16 +81,7 @@ def rotated(seed: int, size: Size, doubling: bool = False) -> Evidence:
                 float(np.mean(icl.contraction_factor(systems.H, undamped) > 1)),
             ),
         ],
-        [
-            Plot(
-                "jacobi-rotated",
-                "The same spectrum in a random basis",
-                "layers $L$",
-                "MSE per coordinate",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("jacobi-rotated", "The same spectrum in a random basis", "MSE per coordinate", series)],
         method=f"The {tasks} matrices with scaled columns, each multiplied by a random rotation. Jacobi gets "
         "each task's best damping. The doubling head has one fixed step for all tasks.",
     )

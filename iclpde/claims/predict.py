@@ -8,6 +8,8 @@ import numpy as np
 import elliptic
 from elliptic.arrays import Array
 from iclpde.claim import Claim, Origin, Size
+from iclpde.claims._evidence import relative
+from iclpde.claims._least_squares import orthonormal
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 EPS = np.finfo(float).eps
@@ -18,12 +20,8 @@ SHAPES = {"square": (30, 30, 30), "singular": (30, 30, 20), "tall": (45, 30, 30)
 def _planted(rng: np.random.Generator, shape: str, condition: float) -> tuple[Array, Array, Array]:
     """The factors of A = U diag(s) V^T."""
     rows, columns, rank = SHAPES[shape]
-    U, V = (np.linalg.qr(rng.standard_normal((length, rank)))[0] for length in (rows, columns))
+    U, V = (orthonormal(rng, length, rank) for length in (rows, columns))
     return U, np.geomspace(1, 1 / condition, rank), V
-
-
-def _relative(u: Array, exact: Array) -> float:
-    return float(np.linalg.norm(u - exact) / np.linalg.norm(exact))
 
 
 def _normal_equations(A: Array, f: Array, gamma: float) -> Array:
@@ -54,11 +52,12 @@ def final_solve(seed: int, size: Size, *, solve: Callable = elliptic.least_squar
         for i, trial in np.ndindex(errors.shape):
             U, s, V = _planted(rng, shape, float(conditions[i]))
             u = V @ rng.standard_normal(len(s))
-            errors[i, trial] = _relative(solve(U * s @ V.T, U * s @ V.T @ u, 0.0), u)
+            errors[i, trial] = relative(solve(U * s @ V.T, U * s @ V.T @ u, 0.0) - u, u)
         for gamma in [0.0, *gammas]:  # f now has a part outside the range of A
             U, s, V = _planted(rng, shape, 100)
             f = rng.standard_normal(len(U))
-            general.append(_relative(solve(U * s @ V.T, f, gamma), V @ (s / (s**2 + gamma) * (f @ U))))
+            u = V @ (s / (s**2 + gamma) * (f @ U))
+            general.append(relative(solve(U * s @ V.T, f, gamma) - u, u))
         growth = np.max(errors.max(1) / (EPS * conditions))
         figures += [
             Figure(f"Error / (eps * condition number), {shape}", growth, at_most=GROWTH),
@@ -72,7 +71,7 @@ def final_solve(seed: int, size: Size, *, solve: Callable = elliptic.least_squar
     U, s, V = _planted(rng, "square", 100)
     A, bound = U * s @ V.T, gammas / (gammas + s[-1] ** 2)
     solutions = [V[:, -1], *rng.standard_normal((trials, len(s)))]
-    bias = np.array([[_relative(solve(A, A @ u, gamma), u) for gamma in gammas] for u in solutions])
+    bias = np.array([[relative(solve(A, A @ u, gamma) - u, u) for gamma in gammas] for u in solutions])
     figures += [
         Figure("Largest bias / bound", np.max(bias / bound), at_most=1 + 1e-6),
         Figure("Bias / bound along the weakest direction", np.min(bias[0] / bound), at_least=1 - 1e-6),

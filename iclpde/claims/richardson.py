@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import icl_theory as icl
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import mean_figure, near, slope_figure, worst
-from iclpde.claims._least_squares import Systems, conditioned, depth_to_reach, gaussian, observed
+from iclpde.claims._least_squares import Systems, conditioned, depth_plot, depth_to_reach, gaussian, observed
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 from iclpde.study.plots import measured
 
@@ -51,16 +51,7 @@ def contraction(seed: int, size: Size, euclidean: bool = False) -> Evidence:
     figures.append(Figure("growth per layer at the step 2.05 / mu_max", growth.min(), **near(1.05, 1e-8)))
     return Evidence(
         figures,
-        [
-            Plot(
-                "contraction",
-                "Error under three preconditioners",
-                "layers $L$",
-                "relative error",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("contraction", "Error under three preconditioners", "relative error", series)],
         method=f"{tasks} systems with 12 rows and 6 correlated columns whose scales span a factor of 30. The "
         "general preconditioner inverts the normal matrix of the first 9 rows. For sharpness and for "
         "divergence the solution is put along the slowest eigenvector of $I - BH$.",
@@ -102,16 +93,7 @@ def depth_table(seed: int, size: Size, best_step: bool = True) -> Evidence:
     series = [measured("measured", L, errors), Series("Appendix D", depths, published)]
     return Evidence(
         figures,
-        [
-            Plot(
-                "depth-table",
-                "Error to the ridge solution",
-                "layers $L$",
-                "MSE per coordinate",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("depth-table", "Error to the ridge solution", "MSE per coordinate", series)],
         method=f"{tasks} tasks with standard normal $G$ ($128 \\times 16$) and $z$, $\\sigma = 0.1$ and "
         r"$\lambda = 0.01$. The appendix does not give its protocol; this is a reading under which its "
         r"figures come out. The step $2/(\mu + \mu_{\max})$ needs each task's eigenvalues from outside the "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import icl_theory as icl
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import mean_figure, near, slope_figure, worst
-from iclpde.claims._least_squares import Systems, first_message, gaussian, observed
+from iclpde.claims._least_squares import Systems, depth_plot, first_message, gaussian, observed
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
 
@@ -108,16 +108,7 @@ def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -
             mean_figure("MSE with vector values", full[-1], predicted=1e-5, at_least=1e-6, at_most=1e-4),
             mean_figure("MSE of low-rank linear attention", low_rank[-1], at_least=0.1, at_most=1.0),
         ],
-        [
-            Plot(
-                "vector-values",
-                "Four queries for $K = 8$",
-                "layers $L$",
-                "MSE per coordinate",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("vector-values", "Four queries for $K = 8$", "MSE per coordinate", series)],
         method=f"25 layers on {tasks} Gaussian prompts with 128 rows, $\\sigma = 0.1$, four coordinate "
         r"queries and $\tau = 1$, with each task's best scalar step. The appendix does not give its noise or "
         "temperature, so its figure is tested as an order of magnitude.",
@@ -173,16 +164,7 @@ def projected_values(seed: int, size: Size, variant: Variant = icl.projected_val
             ),
             worst("80 layers minus the limit", abs(iterates[-1] - limit[: len(few.G)]), 1e-6),
         ],
-        [
-            Plot(
-                "projected-values",
-                "Four queries for $K = 8$",
-                "layers $L$",
-                "MSE per coordinate",
-                series,
-                "linear",
-            )
-        ],
+        [depth_plot("projected-values", "Four queries for $K = 8$", "MSE per coordinate", series)],
         method=f"The limit in closed form on {tasks} Gaussian prompts with 128 rows and $\\tau = 1$; the "
         f"transformer runs on the first {len(few.G)}. The appendix does not give its row count. The floor is "
         "0.57 at 32 rows and tends to 0.5, and a mean over 256 tasks varies by 0.05, hence the tolerance of "
