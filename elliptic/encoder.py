@@ -43,8 +43,7 @@ class WeakSystem:
 def encode(family: Family, prompt: Prompt, tests: Tests = None) -> WeakSystem:
     """G_i = W^T [-Phi, A_1 u_i, ..., A_K u_i] and b_i = W^T (f_i + f_0 - A_0 u_i), stacked over the pairs."""
     prompt.require_shape(family.rows, family.unknowns)
-    if not family.size:
-        raise ValueError("The family has no modes, so there is nothing to estimate. Give it at least one.")
+    family.require_modes()
     G = family.columns(prompt.solutions, prompt.weights)
     b = prompt.loads + np.outer(prompt.weights, family.known_source) - (family.base @ prompt.solutions.T).T
     if callable(tests):

@@ -90,6 +90,12 @@ class Family:
     def modes(self) -> list[sparse.csr_array]:
         return [mode.copy() for mode in self._modes]
 
+    def require_modes(self) -> None:
+        if not self.size:
+            raise ValueError(
+                "The family has no modes, so there is nothing to estimate. Give it at least one."
+            )
+
     def split(self, z: Array) -> dict[str, Array]:
         return {name: z[part] for name, part in self.parts.items()}
 

@@ -9,6 +9,7 @@ from elliptic.arrays import Array, checked
 from elliptic.encoder import encode
 from elliptic.estimate import Estimate
 from elliptic.family import Family
+from elliptic.linear import unit_diagonal
 from elliptic.problem import Box, Problem
 from elliptic.projection import nominal, project
 from elliptic.prompt import Prompt
@@ -31,8 +32,8 @@ class Information:
 
     def __init__(self, matrix: Array) -> None:
         self.matrix = matrix
-        self.scales = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0))
-        values, vectors = np.linalg.eigh(matrix / self.scales / self.scales[:, None])
+        scaled, self.scales = unit_diagonal(matrix)
+        values, vectors = np.linalg.eigh(scaled)
         seen = values > INFORMATION_TOLERANCE * values[-1]
         self.determined = np.linalg.norm(vectors[:, ~seen], axis=1) < 1e-5  # for each coefficient
         vectors = vectors / self.scales[:, None]

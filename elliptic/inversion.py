@@ -68,8 +68,7 @@ def invert(
     pairs = Prompt(loads, checked("observed", observed, (len(loads), len(locations))))
     if not pairs.solutions.any():
         raise ValueError("Every observed value of u is 0, which says nothing about the coefficients.")
-    if not family.size:
-        raise ValueError("The family has no modes, so there is nothing to estimate. Give it at least one.")
+    family.require_modes()
     left_out = np.zeros(pairs.solutions.shape, bool)
     for _ in range(1 + MOST_REFITS):
         fit, model = _fit(
@@ -127,6 +126,10 @@ def _fit(
     ), misfit.observe(misfit.solutions)
 
 
+def pilot_pairs(family: EllipticFamily) -> int:
+    return max(2, PILOT_ENTRIES // (family.size * family.rows))
+
+
 def _first_estimate(
     family: EllipticFamily, pairs: Prompt, left_out: Mask, probe: Matrix, box: Box | None, solve: InnerSolver
 ) -> Misfit:
@@ -137,7 +140,7 @@ def _first_estimate(
     z, candidates = nominal(family, box), []
     if probe is None:
         # A large problem gets one pass on its strongest pairs, and the first Gauss-Newton step is its second.
-        condensed, most = pairs.condensed(), max(2, PILOT_ENTRIES // (family.size * family.rows))
+        condensed, most = pairs.condensed(), pilot_pairs(family)
         passes = 2 if len(condensed) <= most else 1
         estimate = whitened_instruments(
             family, condensed[:most], passes=passes, solve=solve, start=z, box=box

@@ -21,6 +21,12 @@ def dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix, dtype=np.float64)
 
 
+def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
+    """A Gram matrix as D^-1 matrix D^-1, free of the modes' units, and the diagonal of D."""
+    scales = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0))
+    return matrix / scales / scales[:, None], scales
+
+
 def definite_solver(A: Matrix) -> Solver:
     """Factor a symmetric positive definite A once; raises LinAlgError if it is not definite."""
     if A.shape[0] <= DENSE_LIMIT or not sparse.issparse(A):

@@ -8,6 +8,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from elliptic.arrays import Array, checked
 from elliptic.family import Coefficient, EllipticFamily, Family
+from elliptic.linear import unit_diagonal
 
 if TYPE_CHECKING:
     from elliptic.problem import Box
@@ -107,9 +108,8 @@ def _least_distance(metric: Array | None, normals: Array, shortfalls: Array) -> 
     from scipy.optimize import nnls  # slow to import, and seldom needed
 
     identity = np.eye(normals.shape[1])
-    metric = identity if metric is None else metric
-    scales = np.sqrt(np.where(np.diag(metric) > 0, np.diag(metric), 1.0))
-    root = cholesky(metric / scales / scales[:, None] + 1e-12 * identity) * scales
+    scaled, scales = unit_diagonal(identity if metric is None else metric)
+    root = cholesky(scaled + 1e-12 * identity) * scales
     directions = solve_triangular(root, normals.T, trans="T")
     lengths = np.linalg.norm(directions, axis=0)
     if not lengths.all():

@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 
 class Size(StrEnum):
+    """How much a claim samples: for the tests, by default, or with `--full`."""
+
     TEST = "test"
     DEFAULT = "default"
     FULL = "full"
@@ -20,6 +22,8 @@ class Size(StrEnum):
 
 
 class Origin(StrEnum):
+    """Where a claim's statement comes from."""
+
     PUBLISHED = "published"  # a paper states it
     OVER_READING = "over-reading"  # tempting, but its authors never claimed it
     OURS = "ours"  # stated by this project

@@ -17,7 +17,7 @@ def examples(folder: Path = Path("examples"), /) -> None:
 
     sources = sorted(path for path in SHIPPED.rglob("*") if path.is_file())
     for source in sources:
-        if "__pycache__" in source.parts or source.name == "__init__.py":
+        if "__pycache__" in source.parts:
             continue
         target = folder / source.relative_to(SHIPPED)
         if target.exists() and target.read_bytes() != source.read_bytes():

@@ -61,6 +61,7 @@ def literal(text: str) -> str:
 
 
 def save_figure(figure: Figure, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+    """Write a figure from `canvas` as .pdf, .png or .svg, never over one of `inputs`."""
     write_bytes(path, _encode(figure, _format_of(path)), inputs=inputs)
 
 
