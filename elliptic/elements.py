@@ -57,6 +57,7 @@ class FiniteElements(Space):
                 f"Use {' or '.join(choices) or 'simplices, quadrilaterals or hexahedra'}."
             )
         self.mesh = replace(mesh)  # a copy, without the large tables that scikit-fem caches on it below
+        self.curved = mesh.doflocs.shape[1] > mesh.nvertices
         self.element_name, self.element = element, choices[element]()
         order = quadrature_order or 2 * min(self.element.maxdeg, int(element[1]) + 1)
         while get_quadrature(mesh.refdom, order)[1].min() <= 0:  # so that a > 0 makes the matrix definite
@@ -88,6 +89,12 @@ class FiniteElements(Space):
             unknowns=numbers[self.cell_nodes],
             nodes=self.all_nodes[self.interior],
         )
+
+    @property
+    def enrichment(self) -> tuple[int, str]:
+        """The halvings of h and the element of the next better space: quadratic, or finer if it is already."""
+        shape, degree = self.element_name[0], int(self.element_name[1])
+        return degree - 1, f"{shape}2"
 
     def probe(self, points: ArrayLike) -> sparse.csr_array:
         cells, reference = locate(self.mesh, checked("points", points, ("count", self.dimension)))

@@ -28,6 +28,7 @@ def invert(problem: Path, /, *, out: Path, solver: Literal["direct", "transforme
     from iclpde.files.pairs import read_pairs
     from iclpde.files.problem import read_problem
     from iclpde.inversion.fields import cell_fields, field_mesh
+    from iclpde.inversion.mesh_error import with_mesh_error
     from iclpde.inversion.summary import describe, summarise
 
     spec = read_problem(problem)
@@ -41,18 +42,18 @@ def invert(problem: Path, /, *, out: Path, solver: Literal["direct", "transforme
         depths.append(solution.depth)
         return solution.z
 
-    fit = elliptic.invert(
-        spec.family,
-        pairs.loads,
-        pairs.observed,
-        sensors=pairs.sensors,
-        box=spec.bounds,
-        solve=transformer if solver == "transformer" else direct_solve,
-    )
+    def fit_to(observed: Array) -> elliptic.Inversion:
+        solve = transformer if solver == "transformer" else direct_solve
+        return elliptic.invert(
+            spec.family, pairs.loads, observed, sensors=pairs.sensors, box=spec.bounds, solve=solve
+        )
+
+    fit, mesh_error = with_mesh_error(spec, pairs, fit_to)
     predictions = (
         elliptic.predict(spec.family, fit.z, pairs.new_loads) if len(pairs.new_loads) else pairs.new_loads
     )
-    result = summarise(spec, pairs, fit, predictions) | {"solver": solver, "layers": depths, "files": names}
+    result = summarise(spec, pairs, fit, mesh_error, predictions)
+    result |= {"solver": solver, "layers": depths, "files": names}
 
     fields = cell_fields(spec, fit.z)
     with output.atomic(out / "fields.vtu") as scratch, ThreadPoolExecutor() as pool:

@@ -14,7 +14,8 @@ from skfem.io.meshio import from_meshio, to_meshio
 
 from elliptic import FiniteElements, finite_elements
 from elliptic.arrays import Array, Indices
-from elliptic.locate import shape_functions
+from elliptic.locate import locate, shape_functions
+from elliptic.recovery import recover
 
 MAX_BYTES = 2**30
 MAX_NODES = 2_000_000
@@ -63,6 +64,33 @@ class Domain:
         values = np.zeros((len(u), len(self.points)))
         values[:, self.rows] = self.space.with_boundary(u)[:, : len(self.rows)]
         return values
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FinerDomain(Domain):
+    """A larger space for the same tables. Cell k of `space` lies in cell `parents[k]` of `coarse`."""
+
+    coarse: FiniteElements
+    parents: Indices
+
+    def loads(self, f: Array) -> Array:
+        """From polynomials of twice the degree that `Domain.loads` interpolates with."""
+        coarse, points = self.coarse, np.moveaxis(self.space.points, 0, -1)
+        cells = coarse.cell_nodes[:, coarse.cell_nodes[0] < len(self.rows)]
+        degree = 2 if cells.shape[1] == len(coarse.mesh.t) else 4
+        sources = recover(coarse.all_nodes, cells, f[:, self.rows], degree, points, self.parents)
+        return np.array([self.space.load(source) for source in sources])
+
+
+def refine(domain: Domain, refinements: int, element: str | None = None) -> FinerDomain:
+    """After halving h this many times."""
+    coarse = domain.space
+    space = FiniteElements(coarse.mesh.refined(refinements), element or coarse.element_name)
+    parents: Indices = np.arange(len(space.weights))
+    if refinements:
+        weights = np.random.default_rng(0).dirichlet(np.ones(space.points.shape[-1]))
+        parents = locate(coarse.mesh, (space.points @ weights).T)[0]  # of a generic point inside each cell
+    return FinerDomain(space, domain.points, domain.cells, domain.rows, coarse=coarse, parents=parents)
 
 
 def built_in_domain(name: str, cells: int, element: str | None = None) -> Domain:

@@ -25,32 +25,10 @@ class Pairs:
 
 
 def read_pairs(problem: ProblemFile) -> Pairs:
+    """The loads, observed values, sensors and new loads that the problem's [data] section names."""
     data, domain, space = problem.data, problem.domain, problem.domain.space
-    sensors = _sensors(problem) if "sensors" in data.values else None
-    places = domain.points if sensors is None else np.pad(sensors, [(0, 0), (0, 3 - space.dimension)])
-    table = _table(problem, "u", len(places), "nodes" if sensors is None else "sensors")
-    # Any of its columns may be labels, as neither row numbers nor a coordinate vanish on the boundary.
-    table = without_labels(table, places, space.dimension, len(table.values))
-    u = table.values
-    if not len(u):
-        raise ValueError(
-            f"{data.where('u')}: the table holds only the positions. Add a column of u per pair."
-        )
-
-    if "f" not in data.values and not (problem.family.sources.size or problem.family.known_source.any()):
-        raise data.wrong("f", f'{TABLE}, or formulas such as ["1", "x"]')
-    # f = x is a fair source, so only the columns that f has to spare may be labels.
-    if isinstance(data.values.get("f"), str):
-        f, labels = _sources(problem, "f", lambda columns: columns - len(u))
-        loads = domain.loads(f.values[partners(f, table)] if len(f.values) == len(u) else f.values)
-    else:
-        loads, labels = _formulas(problem, "f"), 4
-        if len(loads) <= 1:
-            loads = np.tile(loads.sum(0), (len(u), 1))  # one formula, or none, serves every pair
-    if len(loads) != len(u):
-        raise ValueError(
-            f"{problem.path}: f has {len(loads)} columns and u has {len(u)}, but each pair needs one of each."
-        )
+    table, sensors = _solutions(problem)
+    u, (loads, labels) = table.values, _loads(problem, table)
     if isinstance(data.values.get("new_f"), str):
         new_loads = domain.loads(
             _sources(problem, "new_f", lambda columns: min(labels, columns - 1))[0].values
@@ -68,6 +46,46 @@ def read_pairs(problem: ProblemFile) -> Pairs:
         u = u[:, domain.rows[seen]]
         sensors = None if len(seen) == space.size else space.all_nodes[seen]
     return Pairs(loads, u, sensors, new_loads)
+
+
+def read_loads(problem: ProblemFile) -> Array:
+    """The pairs' load vectors alone, which a refined problem has too."""
+    return _loads(problem, _solutions(problem)[0])[0]
+
+
+def _solutions(problem: ProblemFile) -> tuple[Columns, Array | None]:
+    """The table of u, and the sensors if there are any."""
+    data, domain, space = problem.data, problem.domain, problem.domain.space
+    sensors = _sensors(problem) if "sensors" in data.values else None
+    places = domain.points if sensors is None else np.pad(sensors, [(0, 0), (0, 3 - space.dimension)])
+    table = _table(problem, "u", len(places), "nodes" if sensors is None else "sensors")
+    # Any of its columns may be labels, as neither row numbers nor a coordinate vanish on the boundary.
+    table = without_labels(table, places, space.dimension, len(table.values))
+    if not len(table.values):
+        raise ValueError(
+            f"{data.where('u')}: the table holds only the positions. Add a column of u per pair."
+        )
+    return table, sensors
+
+
+def _loads(problem: ProblemFile, table: Columns) -> tuple[Array, int]:
+    """A load vector for each u in the table, and how many columns of a table of sources may be labels."""
+    data, domain, u = problem.data, problem.domain, table.values
+    if "f" not in data.values and not (problem.family.sources.size or problem.family.known_source.any()):
+        raise data.wrong("f", f'{TABLE}, or formulas such as ["1", "x"]')
+    # f = x is a fair source, so only the columns that f has to spare may be labels.
+    if isinstance(data.values.get("f"), str):
+        f, labels = _sources(problem, "f", lambda columns: columns - len(u))
+        loads = domain.loads(f.values[partners(f, table)] if len(f.values) == len(u) else f.values)
+    else:
+        loads, labels = _formulas(problem, "f"), 4
+        if len(loads) <= 1:
+            loads = np.tile(loads.sum(0), (len(u), 1))  # one formula, or none, serves every pair
+    if len(loads) != len(u):
+        raise ValueError(
+            f"{problem.path}: f has {len(loads)} columns and u has {len(u)}, but each pair needs one of each."
+        )
+    return loads, labels
 
 
 def _table(problem: ProblemFile, key: str, count: int, kind: str) -> Columns:

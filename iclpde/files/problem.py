@@ -1,6 +1,6 @@
 """The TOML file that describes an elliptic problem, for `invert` and `rates`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from elliptic import Box, EllipticFamily, Gaussian, Problem, block_modes, nomina
 from elliptic.elements import DOMAINS
 from elliptic.problem import Noisy
 from elliptic.space import Field
-from iclpde.files.meshes import Domain, built_in_domain, read_domain
+from iclpde.files.meshes import Domain, built_in_domain, read_domain, refine
 from iclpde.files.sections import Section, read_toml
 from iclpde.formula import parse_formula
 
@@ -92,6 +92,17 @@ class ProblemFile:
         """Every file that the problem names, which no output may replace."""
         names = [self.mesh, *(value for value in self.data.values.values() if isinstance(value, str))]
         return [self.path, *(self.locate(name) for name in names)]
+
+    def refined(self, refinements: int, element: str | None = None) -> "ProblemFile":
+        """The same problem after halving h this many times."""
+        domain = refine(self.domain, refinements, element)
+        expansions = {  # a region is a value per cell, which each child inherits
+            part: replace(
+                terms, modes=[m[domain.parents] if isinstance(m, np.ndarray) else m for m in terms.modes]
+            )
+            for part, terms in self.expansions.items()
+        }
+        return replace(self, domain=domain, expansions=expansions)
 
     def locate(self, name: str) -> Path:
         return _locate(self.path, name)

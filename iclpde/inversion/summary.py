@@ -5,17 +5,27 @@ from typing import Any
 import numpy as np
 from scipy.linalg import qr
 
-from elliptic import Inversion
+from elliptic import Inversion, Prompt
 from elliptic.arrays import Array, Mask
+from elliptic.definiteness import indefinite_estimate
 from elliptic.uncertainty import FAR
 from iclpde.files.pairs import Pairs
 from iclpde.files.problem import ProblemFile
+from iclpde.inversion.mesh_error import MeshError
 
 PARTS = ("a", "V", "source")
 MOST_ROWS, MOST_DIRECTIONS, MOST_TERMS = 70, 5, 8  # that are printed
+MESH_ERRORS = {
+    "corrected": "The estimate is corrected for the mesh's error, and the error bars include that correction.",
+    "included": "The error bars include the mesh's error.",
+    "absent": "u fits this mesh better than a finer one, as if simulated on it, so no mesh error is added.",
+    "unknown": "The error bars leave out the mesh's error, which could not be estimated here.",
+}
 
 
-def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: Array) -> dict[str, Any]:
+def summarise(
+    problem: ProblemFile, pairs: Pairs, fit: Inversion, mesh_error: MeshError, predictions: Array
+) -> dict[str, Any]:
     """The content of result.json."""
     family = problem.family
 
@@ -34,6 +44,10 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
         "left_out": left_out,
         "noise": {"sigma": fit.sigma, "kind": fit.noise},
         "relative_misfit": misfit,
+        "mesh_error": {
+            "kind": mesh_error.kind,
+            "shift": None if mesh_error.shift is None else by_part(mesh_error.shift),
+        },
         "a_range": [a.min(), a.max()],
         "rank": fit.rank,
         "undetermined": _sparse_directions(family.names, fit),
@@ -44,7 +58,7 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion, predictions: A
             *problem.domain.notes,
             *_outlier_note(left_out),
             *_suspect_note(problem, pairs, fit),
-            *_cautions(problem, fit, misfit, predictions),
+            *(_indefinite_note(problem, pairs, fit, misfit) or _cautions(problem, fit, misfit, predictions)),
         ],
     }
 
@@ -69,6 +83,7 @@ def describe(result: dict[str, Any]) -> str:
         "",
         f"Pairs: {result['pairs']}. Values of u: {result['observations']:,}. "
         f"Misfit: {100 * result['relative_misfit']:.3g}% of u. a runs from {low:.4g} to {high:.4g}.",
+        MESH_ERRORS[result["mesh_error"]["kind"]],
     ]
     if directions := result["undetermined"]:
         lines.append(
@@ -82,7 +97,10 @@ def describe(result: dict[str, Any]) -> str:
 
 
 def _combination(direction: dict[str, float]) -> str:
-    terms = [f"{name} {weight:+.4g}" for name, weight in direction.items()]
+    return _first_terms([f"{name} {weight:+.4g}" for name, weight in direction.items()])
+
+
+def _first_terms(terms: list[str]) -> str:
     return ", ".join(terms[:MOST_TERMS]) + (", ..." if len(terms) > MOST_TERMS else "")
 
 
@@ -131,17 +149,34 @@ def _out_of_line(value: dict[str, Any]) -> str:
     return f"In pair {value['pair']}, u is {value['u']:.6g} at ({where}), far out of line with the rest"
 
 
+def _indefinite_note(problem: ProblemFile, pairs: Pairs, fit: Inversion, misfit: float) -> list[str]:
+    """This cause replaces the cautions, which would blame others."""
+    if pairs.sensors is not None or misfit < 0.02 or not (fit.projected or fit.noise == "correlated"):
+        return []
+    family, kept = problem.family, Prompt(pairs.loads, np.where(fit.left_out, 0.0, pairs.observed))
+    z = indefinite_estimate(family, kept, misfit / 2, problem.bounds)
+    if z is None:
+        return []
+    values = [f"{name} = {value:.3g}" for name, value in zip(family.names, z, strict=True)]
+    return [
+        "Do not use these coefficients: the data come from an indefinite operator, and the fit keeps to "
+        f"positive definite ones. The weak form, which does not, has V fall to {family.V(z).min():.3g}, with "
+        f"{_first_terms(values)}."
+    ]
+
+
 def _cautions(problem: ProblemFile, fit: Inversion, misfit: float, predictions: Array) -> list[str]:
     cautions = {
         "The best fit has an a that is not positive, or leaves a given range, so it was projected. "
         "The error bars ignore that limit.": fit.projected,
         "The fit did not settle, so these coefficients may not be the best ones.": not fit.converged,
         "The misfit is smooth, unlike noise on u: the modes or the mesh miss something, or f is noisy. The "
-        "error bars cover the scatter between pairs, but not an error that all pairs share.": (
+        "error bars cover the scatter between pairs, but not a missing mode or another error that they share.": (
             fit.noise == "correlated"
         ),
         "The model explains little of u. Unless u is that noisy, check that the rows follow the order of "
-        "the nodes, and that each column of f belongs to the same column of u.": misfit > 0.5,
+        "the nodes, that each column of f belongs to the same column of u, and that V is not so negative as "
+        "to make the operator indefinite.": misfit > 0.5,
         "No value of u is left over to measure the noise, so there are no error bars.": np.isnan(fit.sigma),
         "V is negative in places. A `range` under [V] can forbid that.": _negative_potential(problem, fit),
         "The predictions depend on an undetermined direction, so they are one choice among many.": (

@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from elliptic import FiniteElements, Problem, dual_tests, reference_problem
+from elliptic import Problem, dual_tests, reference_problem
 from elliptic.elements import DOMAINS
-from elliptic.locate import locate
 from elliptic.problem import Case
 from iclpde.files.problem import ProblemFile, read_problem
 from iclpde.study.family import Study
@@ -34,9 +33,9 @@ class Subject(ABC):
     def meshes(self) -> list[int]:
         """The refinements on which the Galerkin error is measured. None on a curved or very large mesh."""
         space = _problem(self, 0).family.space
-        dimension, curved = space.dimension, space.mesh.doflocs.shape[1] > space.mesh.nvertices
+        dimension = space.dimension
         sizes = [space.size * 2 ** (dimension * (level + 1)) for level in range(3)]  # of the stand-in
-        if curved or sizes[0] > MOST[dimension]:
+        if space.curved or sizes[0] > MOST[dimension]:
             return []
         levels = [-1, 0] if self.can_coarsen() else [0]
         for level in (1, 2):
@@ -77,16 +76,7 @@ class FromFile(Subject):
         if not refinements and not element:
             return own.problem
         file = read_problem(self.path, cells=_cells(own) // 2) if refinements < 0 else own
-        coarse = file.domain.space
-        space = FiniteElements(coarse.mesh.refined(max(refinements, 0)), element or coarse.element_name)
-        weights = np.random.default_rng(0).dirichlet(np.ones(space.points.shape[-1]))
-        parents = locate(coarse.mesh, (space.points @ weights).T)[0]  # of a generic point inside each cell
-        expansions = {  # a region is a value per cell, which each child inherits
-            part: replace(terms, modes=[m[parents] if isinstance(m, np.ndarray) else m for m in terms.modes])
-            for part, terms in file.expansions.items()
-        }
-        refined = replace(file, domain=replace(file.domain, space=space), expansions=expansions)
-        return replace(refined.problem, tasks=own.problem.tasks)
+        return replace(file.refined(max(refinements, 0), element).problem, tasks=own.problem.tasks)
 
     def can_coarsen(self) -> bool:
         return _halves(_cells(_file(self)))
@@ -116,8 +106,8 @@ def _problem(subject: Subject, refinements: int, element: str | None = None) -> 
 @lru_cache(maxsize=8)
 def _study(subject: Subject, mesh: int | None) -> Study:
     problem, finer = _problem(subject, mesh or 0), None
-    if mesh is not None:  # quadratic elements on the finest mesh, or on the next if they are in use already
-        shape, degree = problem.family.space.element_name
-        finer = _problem(subject, subject.meshes()[-1] + (degree == "2"), f"{shape}2")
+    if mesh is not None:
+        halvings, element = problem.family.space.enrichment
+        finer = _problem(subject, subject.meshes()[-1] + halvings, element)
     tests = dual_tests(problem.family.matrix(problem.tasks.mean)) if subject.dual else None
     return Study(problem, subject.noise, tests=tests, finer=finer)

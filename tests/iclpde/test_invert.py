@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import shutil
 from importlib.resources import files
+from itertools import product
 
 import meshio
 import numpy as np
@@ -13,6 +15,7 @@ from scipy.spatial import KDTree
 from skfem.helpers import dot, grad
 from skfem.io.meshio import to_meshio
 
+from elliptic.elements import DOMAINS
 from iclpde.cli import run
 
 FAMILY = '[a]\nknown = "1"\nmodes = ["1", "x^2"]\n[V]\nmodes = ["1"]\n[source]\nmodes = ["x"]\n'
@@ -131,7 +134,7 @@ def test_aristoff_bangerth_inclusions(reference_data, invert):
     sensors = [((i + 1) / 14, (j + 1) / 14) for i in range(13) for j in range(13)]
     result = invert(f"{text}[data]\nf = 10\nu = '{folder / 'z_hat.txt'}'\nsensors = 's.csv'", s=sensors)
     ratios = result["coefficients"]["a"] / np.loadtxt(folder / "theta_true.txt")
-    assert ratios.min() > 1 / 2 and ratios.max() < 2  # the inclusions are 10 times above and below the rest
+    assert abs(ratios - 1).max() < 0.02  # the data come from a finer mesh, which uncorrected leaves 30%
 
 
 def test_regions_without_a_known_part(invert, square):
@@ -279,3 +282,90 @@ def test_an_input_is_never_replaced(tmp_path, invert, square, capsys):
     invert(f'mesh = "out/fields.vtu"\n{FAMILY}{DATA}', code=2, f=square[1], u=square[2])
     assert "also an input" in capsys.readouterr().err
     assert (tmp_path / "out/fields.vtu").read_bytes() == (tmp_path / "m.vtu").read_bytes()
+
+
+def manufactured(points, waves, V):
+    """Tables of f and u = prod sin(k pi x) that solve the PDE itself, for a = 1.5 + 0.3 x^2 and the source 1.5 x."""
+    x, k = points[:, :1], np.pi * np.array(waves)[:, : points.shape[1]]
+    sines = np.sin(points[:, None] * k)
+    u, u_x = sines.prod(2), k[:, 0] * np.cos(k[:, 0] * x) * sines[..., 1:].prod(2)
+    return ((1.5 + 0.3 * x**2) * np.sum(k**2, 1) + V) * u - 0.6 * x * u_x - 1.5 * x, u
+
+
+def on_a_grid(mesh, cells, element="P1", V=2.0):
+    axis = np.linspace(0, 1, cells * int(element[1]) + 1)
+    points = np.array(list(product(axis, repeat=DOMAINS[mesh])))[:, ::-1]
+    f, u = manufactured(points, [(1, 1, 1), (2, 1, 1), (1, 2, 1), (3, 2, 1)], V)
+    return f'mesh = "{mesh}"\ncells = {cells}\nelement = "{element}"\n{FAMILY}{DATA}', f, u
+
+
+def errors_and_bars(result):
+    found, bars = (
+        np.concatenate([result[key][part] for part in TRUTH]) for key in ("coefficients", "stderr")
+    )
+    return found - np.concatenate(list(TRUTH.values())), bars
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        ("interval", 32, "P1"),
+        ("interval", 8, "P2"),
+        ("square", 16, "P1"),
+        ("square", 8, "P2"),
+        ("square", 16, "Q1"),
+        ("square", 8, "Q2"),
+        ("cube", 8, "P1"),
+    ],
+    ids=str,
+)
+def test_the_meshs_error_is_corrected_and_in_the_error_bars(invert, grid):
+    text, f, u = on_a_grid(*grid)
+    result = invert(text, f=f, u=u)
+    errors, bars = errors_and_bars(result)
+    shift = np.concatenate([result["mesh_error"]["shift"][part] for part in TRUTH])
+    assert result["mesh_error"]["kind"] == "corrected" and np.all(abs(errors) < 1.96 * bars)
+    assert np.linalg.norm(errors) < np.linalg.norm(errors - shift) / 4
+
+
+def test_a_mesh_error_that_leaves_no_residual_is_in_the_error_bars(invert):
+    u = np.sin(np.pi * np.linspace(0, 1, 17))
+    result = invert(f'mesh = "interval"\ncells = 16\n[a]\nmodes = ["1"]\n{DATA}', f=np.pi**2 * u, u=u)
+    assert result["relative_misfit"] < 1e-10 and result["mesh_error"]["kind"] == "included"
+    assert abs(result["coefficients"]["a"][0] - 1) == pytest.approx(result["stderr"]["a"][0], rel=0.1)
+
+
+def test_data_from_the_mesh_itself_get_no_mesh_error(invert, square):
+    result = invert(square[0] + FAMILY + DATA, f=square[1], u=square[2])
+    assert result["mesh_error"] == {"kind": "absent", "shift": None}
+    assert errors_and_bars(result)[1].max() < 1e-7
+
+
+def test_error_bars_without_the_meshs_error_say_so(invert, capsys, monkeypatch):
+    monkeypatch.setattr("iclpde.inversion.mesh_error.MOST_TABLE", 0)
+    text, f, u = on_a_grid("square", 8, "P2")
+    assert invert(text, f=f, u=u)["mesh_error"]["kind"] == "unknown"
+    assert "error bars leave out the mesh's error" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("grid", "V", "indefinite"),
+    [
+        (("interval", 64), -25, True),
+        (("interval", 64), -100, True),
+        (("square", 16, "P2"), -40, True),
+        (("interval", 64), -10, False),
+    ],
+)
+def test_an_indefinite_operator_is_named(invert, grid, V, indefinite):
+    text, f, u = on_a_grid(*grid, V=V)
+    notes = invert(text, f=f, u=u * np.random.default_rng(0).normal(1, 0.01, u.shape))["notes"]
+    named = re.search(r"from an indefinite operator.*V\[0\] = (\S+)\.$", notes[0])
+    assert bool(named) == indefinite
+    assert not named or (len(notes) == 1 and float(named[1]) == pytest.approx(V, rel=0.05))
+
+
+def test_mismatched_columns_are_not_blamed_on_an_indefinite_operator(invert):
+    text, f, u = on_a_grid("square", 16)
+    notes = " ".join(invert(text, f=f, u=np.roll(u, 1, axis=1))["notes"])
+    assert "each column of f" in notes and "from an indefinite" not in notes
