@@ -88,8 +88,12 @@ def rates(
                     f"({figure.predicted:g} in the limit, for a smooth problem)"
                 )
     needed = sections[plan.NEEDS]
+    galerkin = f"is {needed.figures[0].measured:.2g}" if needed.figures else "was not measured"
     for network, pairs, depth, _ in (row for table in needed.tables for row in table.rows):
-        print(f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}.")
+        print(
+            f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}. "
+            f"The mesh's own (Galerkin) error comes on top, and {galerkin}."
+        )
     for note in needed.method.split("\n\n")[1:]:
         print(note)
     print(f"Report: {page}")

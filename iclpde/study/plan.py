@@ -12,7 +12,7 @@ from iclpde.cells import Cell, cell_seed
 from iclpde.evidence import Evidence
 from iclpde.study import noisy_solutions, sweeps, training
 from iclpde.study.subjects import Subject
-from iclpde.study.summary import needs, section, slope
+from iclpde.study.summary import needs, section, slope, with_galerkin
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Plan:
 
     def sections(self, values: Sequence[Any]) -> dict[str, Evidence]:
         """`values` are the results of `cells`, in order."""
-        remaining, sections = iter(values[1:]), {}
+        needed, remaining, sections = values[0], iter(values[1:]), {}
         trained = list(islice(remaining, len(self.training_lengths)))
         if self.noise_on_u:
             records = sweeps.gather(list(islice(remaining, self.tasks)))
@@ -96,9 +96,10 @@ class Plan:
                 "unbiased estimators.",
             )
         for name, sweep in self.sweeps.items():
-            sections[name] = section(
-                sweep, sweeps.gather(list(islice(remaining, self.tasks))), self.subject.noise > 0
-            )
+            records = sweeps.gather(list(islice(remaining, self.tasks)))
+            sections[name] = section(sweep, records, self.subject.noise > 0)
+            if sweep.name == "budget" and sweep.meshes:
+                needed = with_galerkin(needed, records)
         if trained:
             sections["Trained weights"] = training.section(self.tasks, trained)
-        return sections | {self.NEEDS: values[0]}
+        return sections | {self.NEEDS: needed}

@@ -1,5 +1,7 @@
 """The sections of the report of `iclpde rates`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from elliptic.arrays import Array
@@ -77,3 +79,9 @@ def needs(subject: Subject, target: float, seed: int, tasks: int) -> Evidence:
     )
     method = "From the bound alone, against the solution on your own mesh: the Galerkin error comes on top."
     return Evidence([], tables=[table] if rows else [], method="\n\n".join([method, *notes]))
+
+
+def with_galerkin(needed: Evidence, budget: Records) -> Evidence:
+    """`needs`, with the budget's Galerkin error in the units of the target."""
+    galerkin = float(rms(budget["Galerkin"])[0, 0])
+    return replace(needed, figures=[Figure("Galerkin error on your mesh, relative rms", galerkin)])

@@ -22,7 +22,7 @@ def test_report_has_every_plot_and_is_the_same_with_two_jobs(tmp_path, capsys):
     path = subject(tmp_path, LINE + '[noise]\non = "u"\n').path
     for jobs in "12":
         assert run(["rates", str(path), "--out", str(tmp_path / jobs), "--tasks", "8", "--jobs", jobs]) == 0
-    assert "the bound on your mesh reaches 0.001 at m =" in capsys.readouterr().out
+    line = next(line for line in capsys.readouterr().out.splitlines() if "reaches 0.001 at m =" in line)
     stems = "prompt-length budget depth depth-doubling temperature mesh effective-dimension condition-number"
     plots = {
         f"{stem}.{kind}"
@@ -33,6 +33,9 @@ def test_report_has_every_plot_and_is_the_same_with_two_jobs(tmp_path, capsys):
 
     one, two = (json.loads((tmp_path / jobs / "rates.json").read_text())["sections"] for jobs in "12")
     assert one == two
+    galerkin = next(s["y"][0] for s in one["Error budget"]["plots"][0]["series"] if s["label"] == "Galerkin")
+    assert line.endswith(f"error comes on top, and is {galerkin:.2g}.")
+    assert one[Plan.NEEDS]["figures"][0]["measured"] == pytest.approx(galerkin)
     risk, bound, constructed, excess = (line["y"] for line in one["Trained weights"]["plots"][0]["series"])
     assert risk[-1] < min(bound[-1], constructed[-1]) and excess[-1] < excess[0] / 10
     for name, expected in [("Noise on u", -1), ("Prompt length", -1), ("Temperature", -4), ("Mesh", 2)]:
