@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from conservation.identification.misfit import Misfit
-from conservation.identification.model import ALPHA, DEGREE, PARAMETERS, VISCOSITY, Solver, top_speed
+from conservation.identification.model import ALPHA, DEGREE, SPEED, VISCOSITY, Solver, top_speed
 
 DEGREES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32])
 INDEPENDENT = 60  # residuals, in effect: a model's errors are strongly correlated
 ROUND_OFF = 3e-5  # of float32 and of the time steps
+SMALL = 0.03  # a change of the residuals over which one Jacobian serves
 CLEARLY, NEARLY = 0.7, 1.25  # times a rival's misfit
-_ORDER = np.arange(PARAMETERS)
-_IN_FLUX = _ORDER < DEGREE
 
 
 class Fit(NamedTuple):
@@ -31,7 +30,7 @@ def typical(residuals: np.ndarray) -> float:
 
 
 def degree_of(laws: np.ndarray) -> np.ndarray:
-    return ((laws[..., :DEGREE] != 0) * np.arange(1, DEGREE + 1)).max(axis=-1)
+    return ((laws[..., SPEED] != 0) * np.arange(1, DEGREE + 1)).max(axis=-1)
 
 
 class Linearised:
@@ -39,15 +38,23 @@ class Linearised:
     each degree."""
 
     def __init__(
-        self, misfit: Misfit, law: np.ndarray, r: np.ndarray, free: np.ndarray, power: float, price: float
+        self,
+        misfit: Misfit,
+        law: np.ndarray,
+        r: np.ndarray,
+        jacobian: np.ndarray,
+        free: np.ndarray,
+        power: float,
+        price: float,
     ) -> None:
         self.law, self.r, self.free, self.power, self.cells = law, r, free, power, misfit.solver.cells
         self.speed, self.scale = top_speed(law) + 0.1 / self.cells, typical(r) / 2
         self.independent = max(INDEPENDENT, len(r) / 2 * misfit.noisy)
         self.price = price / self.independent
-        self.prior = (_IN_FLUX * _ORDER**2 / (10 * self.speed)) ** 2 / self.independent
-        self.jacobian = np.zeros((PARAMETERS, len(r)))
-        self.jacobian[free] = misfit.jacobian(law, free)
+        self.order = np.arange(len(law))
+        self.in_flux = self.order < DEGREE
+        self.prior = (self.in_flux * self.order**2 / (10 * self.speed)) ** 2 / self.independent
+        self.jacobian = jacobian
         size = np.hypot(self.scale, r)
         weighted = self.jacobian * size ** (power - 2) / np.sum(size**power)
         self.hessian = weighted @ self.jacobian.T + np.diag(self.prior)
@@ -59,13 +66,15 @@ class Linearised:
 
     def step(self, degree: int, damping: float) -> np.ndarray:
         """The law of that degree after a damped Gauss-Newton step. Damping holds back high degrees most."""
-        law, hessian, dropped = self.law, self.hessian, _IN_FLUX & (degree <= _ORDER)
-        stiffness = np.where(_IN_FLUX, hessian[0, 0] * (1 + _ORDER / 3) ** 2, np.diag(hessian)) + 1e-30
+        law, hessian, dropped = self.law, self.hessian, self.in_flux & (degree <= self.order)
+        stiffness = (
+            np.where(self.in_flux, hessian[0, 0] * (1 + self.order / 3) ** 2, np.diag(hessian)) + 1e-30
+        )
         moving, change = self.free & ~dropped, np.where(dropped, -law, 0)
         system = (hessian + damping * np.diag(stiffness))[np.ix_(moving, moving)]
         change[moving] = np.linalg.solve(system, -(self.gradient + hessian @ change)[moving])
         new = law + change
-        new[ALPHA] = np.clip(new[ALPHA], law[ALPHA] / 2, min(2 * law[ALPHA], max(3 * self.speed, 0.5)))
+        new[ALPHA] = np.clip(new[ALPHA], law[ALPHA] / 2, np.minimum(2 * law[ALPHA], max(3 * self.speed, 0.5)))
         new[VISCOSITY] = np.clip(new[VISCOSITY], 0, 4 * law[VISCOSITY] + self.speed / self.cells)
         return new if top_speed(new) < 3 * self.speed else law  # a wild step would also be slow to solve
 
@@ -95,22 +104,23 @@ def improve(
     A small `power` ignores outliers. It suits only a fit that is already close, since one that is far off would
     write off the rare values of u too.
     """
-    solver, law, damping = misfit.solver, law.copy(), 1e-2
-    law[ALPHA] = law[ALPHA] or 1.2 * top_speed(law) + 1e-9
-    r = misfit(law[None])[0]
+    solver, law, damping = misfit.solver, misfit.with_dissipation(law), 1e-2
+    r = taken_at = misfit(law[None])[0]
+    was_free = np.zeros(len(law), bool)
     for _ in range(iterations):
-        free = min(degree, 2 * degree_of(law) + 6) > _ORDER
-        free[[ALPHA, VISCOSITY]] = solver.free_alpha, viscous
-        if solver.free_alpha:
-            law[ALPHA] = solver.scheme(law).alpha
-        here = Linearised(misfit, law, r, free, power, price)
+        free = min(degree, 2 * degree_of(law) + 6) > np.arange(len(law))
+        free[ALPHA], free[VISCOSITY] = solver.free_alpha, viscous
+        if (free & ~was_free).any() or np.abs(r - taken_at).max() > SMALL:
+            jacobian, taken_at, was_free = misfit.jacobian(law, free), r, free
+        here = Linearised(misfit, law, r, jacobian, free, power, price)
         tried = here.worth_trying(damping)
         laws = np.array([here.step(*choice) for choice in tried])
         residuals = misfit(laws)
         gains = here.loss(law, r) - here.loss(laws, residuals)
         best = gains.argmax()
         if gains[best] > 0:
-            law, r, damping = laws[best], residuals[best], np.clip(tried[best][1] / 3, 1e-9, 0.03)
+            law, r = misfit.with_dissipation(laws[best]), residuals[best]
+            damping = np.clip(tried[best][1] / 3, 1e-9, 0.03)
         if gains[best] < gain * INDEPENDENT / here.independent:
             break
     return Fit(law, r, solver)

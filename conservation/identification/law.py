@@ -8,7 +8,17 @@ from numpy.typing import ArrayLike
 
 from conservation.grids import resample
 from conservation.identification.extension import continued
-from conservation.identification.model import ACCURATE, ALPHA, DEGREE, VISCOSITY, Solver, without
+from conservation.identification.model import (
+    ACCURATE,
+    ALPHA,
+    DEGREE,
+    SPEED,
+    VISCOSITY,
+    Solver,
+    top_speed,
+    top_speeds,
+    without,
+)
 from conservation.prompts import LEAST_CELLS, change_of_variables, real_values
 from conservation.solver import durations
 from conservation.weno import Boundary
@@ -49,7 +59,7 @@ class Law:
     @property
     def wave_speed(self) -> Chebyshev:
         """f'(u), to be trusted within `observed`."""
-        return Chebyshev(self.parameters[:DEGREE], (self.centre - self.unit, self.centre + self.unit)).trim()
+        return Chebyshev(self.parameters[SPEED], (self.centre - self.unit, self.centre + self.unit)).trim()
 
     @property
     def flux(self) -> Chebyshev:
@@ -127,8 +137,11 @@ class Law:
     def _state(self, u: ArrayLike) -> np.ndarray:
         return resample((np.asarray(u, float) - self.centre) / self.unit, self.solver.cells, self.boundary)
 
-    def _solve(self, state: np.ndarray, law: np.ndarray, duration: np.ndarray | float) -> np.ndarray:
-        moved = self.solver.advance(state, law, self.solver.steps(law, ACCURATE, duration), duration)
+    def _solve(self, state: np.ndarray, law: np.ndarray, duration: float) -> np.ndarray:
+        laws, states = np.array([law]), state[None]
+        if self.solver.separate_runs:
+            laws[:, ALPHA] *= top_speeds(laws, states) / (top_speed(law) + 1e-30)
+        moved = self.solver.advance(states, laws, self.solver.steps(laws, ACCURATE, duration), duration)[0, 0]
         if not np.isfinite(moved).all():
             raise ValueError(
                 "The identified law blew up, so these frames do not follow a scalar conservation law."

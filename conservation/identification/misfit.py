@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from conservation.grids import resample
-from conservation.identification.model import ACCURATE, ALPHA, PARAMETERS, ROUGH, VISCOSITY, Solver, top_speed
+from conservation.identification.model import ACCURATE, ALPHA, ROUGH, VISCOSITY, Solver, top_speed
 
 BLOCKS = 25
 
@@ -18,9 +18,8 @@ class Misfit:
     conditions: np.ndarray
     qois: np.ndarray
     solver: Solver
-    running_sums: bool = (
-        False  # their misfit grows with a wave's distance, so it does not lock onto the wrong one
-    )
+    # Their misfit grows with a wave's distance, so it does not lock onto the wrong one.
+    running_sums: bool = False
     noisy: bool = False  # then residuals are averaged over blocks of cells, and nearly independent
 
     @cached_property
@@ -31,10 +30,10 @@ class Misfit:
         )
 
     def __call__(self, laws: np.ndarray, steps: np.ndarray | None = None) -> np.ndarray:
-        """(laws, PARAMETERS) -> (laws, residuals)."""
+        """(laws, parameters) -> (laws, residuals)."""
         conditions, qois = self._data
         steps = self.solver.steps(laws, ROUGH if self.running_sums else ACCURATE) if steps is None else steps
-        solved = self.solver.advance(conditions, laws[:, None], steps[:, None])
+        solved = self.solver.advance(conditions, laws, steps)
         r = resample(np.nan_to_num(solved, nan=9).clip(-9, 9), qois.shape[-1], self.solver.boundary) - qois
         if self.running_sums:
             r = np.cumsum(r, axis=-1) * (8 / r.shape[-1])
@@ -44,12 +43,30 @@ class Misfit:
             r = np.add.reduceat(r, edges[:-1], axis=-1) / np.diff(edges)
         return r.reshape(len(laws), -1)
 
+    def with_dissipation(self, law: np.ndarray) -> np.ndarray:
+        """The law with as many dissipations as the solver has, each at the value that takes effect."""
+        speeds, alpha = self.solver.speeds(law, self._data[0]), law[ALPHA]
+        if len(alpha) != len(speeds) or not alpha.any():
+            alpha = 1.2 * speeds + 1e-9
+        law = np.r_[law[: ALPHA.start], alpha]
+        if self.solver.free_alpha:
+            law[ALPHA] = self.solver.alpha(law, speeds)
+        return law
+
     def jacobian(self, law: np.ndarray, free: np.ndarray) -> np.ndarray:
-        """(free, residuals), by differences: one batched solve, with a vector lane for each parameter."""
+        """(parameters, residuals), by differences: one batched solve, with a vector lane for each free parameter.
+
+        A pair feels only its own dissipation, so those all share one lane.
+        """
         cells, speed = self.solver.cells, top_speed(law)
-        nudge = np.full(PARAMETERS, 0.02 / cells)
+        nudge = np.full(len(law), 0.02 / cells)
         nudge[ALPHA] = 0.03 * law[ALPHA] + 1e-9
         nudge[VISCOSITY] = 0.01 * law[VISCOSITY] + 3e-3 * (speed + 0.1 / cells) / cells
-        laws = np.vstack([law, law + np.diag(nudge)[free]])
+        lane = np.minimum(np.arange(len(law)), ALPHA.start)
+        lanes = np.unique(lane[free])
+        laws = np.vstack([law, law + nudge * (lane == lanes[:, None])])
         r = self(laws, np.full(len(laws), self.solver.steps(laws, ROUGH).max()))
-        return (r[1:] - r[0]) / nudge[free, None]
+        jacobian = (lane[:, None] == lanes) @ (r[1:] - r[0]) / nudge[:, None]
+        count = len(law[ALPHA])
+        jacobian[ALPHA] *= np.eye(count).repeat(r.shape[1] // count, axis=1)
+        return jacobian

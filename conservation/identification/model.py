@@ -1,7 +1,7 @@
 """Candidate laws as parameter vectors, and solving many of them at once.
 
 Here the domain has length 1, a stride takes time 1, and the data lie in [-1, 1]. A vector holds the Chebyshev
-coefficients of the wave speed, then the scheme's dissipation and the viscosity.
+coefficients of the wave speed, then the viscosity, and last the scheme's dissipation: one, or one for each pair.
 """
 
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ from conservation.lanes import LANES, STENCIL_OPTIONS, device_for
 from conservation.weno import Boundary
 
 DEGREE = 32  # of the flux, at most
-ALPHA, VISCOSITY = DEGREE, DEGREE + 1
-PARAMETERS = DEGREE + 2
+SPEED, VISCOSITY, ALPHA = slice(DEGREE), DEGREE, slice(DEGREE + 1, None)
+PARAMETERS = DEGREE + 2  # with one dissipation
 ACCURATE, ROUGH = 0.3, 0.55  # time steps, as fractions of the longest stable one
 _INTEGRAL = chebyshev.chebint(np.eye(DEGREE))  # wave speed -> flux
 _LEVELS = np.cos(np.linspace(np.pi, 0, 4 * DEGREE))
@@ -45,19 +45,22 @@ class Chebyshev(FluxFamily):
         )
 
 
-def without(law: np.ndarray, *parameters: int) -> np.ndarray:
-    return np.where(np.isin(np.arange(PARAMETERS), parameters), 0, law)
+def without(law: np.ndarray, *parts: int | slice) -> np.ndarray:
+    law = law.copy()
+    for part in parts:
+        law[part] = 0
+    return law
 
 
 def top_speed(laws: np.ndarray) -> np.ndarray:
-    return np.abs(laws[..., :DEGREE] @ _SAMPLES).max(axis=-1)
+    return np.abs(laws[..., SPEED] @ _SAMPLES).max(axis=-1)
 
 
-def _share_of_top_speed(laws: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """The top speed over each state's own range of u, relative to that over all values."""
+def top_speeds(laws: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """(..., states): the top speed over each of the (states, cells)' own range of values."""
     low, high = (end.clip(-1, 1) for end in (u.min(axis=-1, keepdims=True), u.max(axis=-1, keepdims=True)))
     reached = (low - 0.025 <= _LEVELS) & (high + 0.025 >= _LEVELS)  # the levels' widest spacing
-    return (np.abs(laws[..., :DEGREE] @ _SAMPLES) * reached).max(axis=-1) / (top_speed(laws) + 1e-30)
+    return (np.abs(laws[..., None, SPEED] @ _SAMPLES) * reached).max(axis=-1)
 
 
 @jax.jit(static_argnames="boundary", compiler_options=STENCIL_OPTIONS)
@@ -71,43 +74,45 @@ def _advance(u: Array, numbers: Array, boundary: Boundary) -> Array:
 class Solver:
     """WENO in float32 on `cells` cells. With `free_alpha`, a law's own dissipation is used, if it is enough.
 
-    With `alpha_by_range`, each state gets less of it as its own waves are slower, as separate runs of a scheme do.
+    With `separate_runs`, each state has a dissipation of its own, which need only be enough for its own waves.
     """
 
     cells: int
     boundary: Boundary
     free_alpha: bool = False
-    alpha_by_range: bool = False
-    alpha_factors: tuple[float, ...] | float = 1.0  # for each pair of a fit
+    separate_runs: bool = False
 
-    def scheme(self, laws: np.ndarray) -> weno.Scheme:
-        needed = top_speed(laws)
-        alpha = np.maximum(laws[..., ALPHA], 0.7 * needed) if self.free_alpha else 1.1 * needed
-        return weno.Scheme(1 / self.cells, alpha, laws[..., VISCOSITY])
+    def speeds(self, laws: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """(..., states or 1): the speeds that the dissipation must match."""
+        return top_speeds(laws, u) if self.separate_runs else top_speed(laws)[..., None]
 
-    def steps(self, laws: np.ndarray, fraction: float, duration: np.ndarray | float = 1.0) -> np.ndarray:
+    def alpha(self, laws: np.ndarray, speeds: np.ndarray) -> np.ndarray:
+        return np.maximum(laws[..., ALPHA], 0.7 * speeds) if self.free_alpha else 1.1 * speeds
+
+    def steps(self, laws: np.ndarray, fraction: float, duration: float = 1.0) -> np.ndarray:
         """How many steps cross `duration` at that fraction of the waves' stable step. Viscosity may use more."""
-        scheme = self.scheme(laws)
-        fastest = np.maximum(scheme.alpha, top_speed(laws)) + 1e-30
-        cautious = scheme._replace(alpha=fastest / fraction, viscosity=laws[..., VISCOSITY] / 0.85)
+        speed = top_speed(laws)
+        fastest = np.maximum(self.alpha(laws, speed[..., None]).max(axis=-1), speed) + 1e-30
+        cautious = weno.Scheme(1 / self.cells, fastest / fraction, laws[..., VISCOSITY] / 0.85)
         return np.ceil(duration / weno.longest_stable_step(cautious))
 
     def advance(
-        self, u: np.ndarray, laws: np.ndarray, steps: np.ndarray, duration: np.ndarray | float = 1.0
+        self, u: np.ndarray, laws: np.ndarray, steps: np.ndarray, duration: float = 1.0
     ) -> np.ndarray:
-        """(..., cells) states, each moved on under its own (..., PARAMETERS) law. The arguments broadcast."""
-        scheme, speeds = self.scheme(laws), laws[..., :DEGREE]
-        shape = np.broadcast_shapes(u.shape[:-1], laws.shape[:-1], np.shape(duration))
-        alpha = scheme.alpha
-        if self.alpha_by_range:
-            alpha = alpha * np.minimum(_share_of_top_speed(laws, u) * np.array(self.alpha_factors), 1 / ROUGH)
-        rows = [duration, steps, alpha, scheme.viscosity]
-        rows += list(np.moveaxis(speeds @ np.hstack([_SAMPLES[:, [0, -1]], _INTEGRAL.T]), -1, 0))
-        numbers = np.empty((len(rows), *shape), np.float32)
+        """(laws, states, cells): each of the states `u`, moved on under each of the laws in its number of steps."""
+        shape = len(laws), len(u)
+        rows: list[np.ndarray | float] = [
+            duration,
+            steps[:, None],
+            self.alpha(laws, self.speeds(laws, u)),
+            laws[:, [VISCOSITY]],
+        ]
+        rows += list((laws[:, SPEED] @ np.hstack([_SAMPLES[:, [0, -1]], _INTEGRAL.T])).T[..., None])
+        numbers: np.ndarray = np.empty((len(rows), *shape), np.float32)
         for place, row in enumerate(rows):
             numbers[place] = row
         numbers = numbers.reshape(len(rows), -1)
-        lines = np.broadcast_to(u.astype(np.float32), (*shape, self.cells)).reshape(-1, self.cells).T
+        lines = np.tile(u.astype(np.float32), (len(laws), 1)).T
         # Few shapes mean few compilations: one long line, or else blocks of lines.
         count = lines.shape[1]
         width = 1 if count == 1 else LANES

@@ -1,5 +1,7 @@
 """What can be read off a prompt without solving: its records, the pairs worth fitting, its noise and its ends."""
 
+import math
+
 import numpy as np
 
 from conservation.prompts import examples
@@ -23,11 +25,30 @@ def travel(conditions: np.ndarray, qois: np.ndarray) -> float:
     return float(passed.std() / (conditions.std(axis=-1).mean() + 1e-30))
 
 
+def wavelength(frames: np.ndarray) -> float:
+    """The length of the waves that carry most mass: 1 / k for a sine that repeats k times, and at most 1."""
+    waves = frames - frames.mean(axis=-1, keepdims=True)
+    mass = np.cumsum(waves, axis=-1).std(axis=-1).mean() / frames.shape[-1]
+    return float(min(1, (2 * np.pi * mass + 1e-30) / (waves.std(axis=-1).mean() + 1e-30)))
+
+
+def nearest_shift(conditions: np.ndarray, qois: np.ndarray) -> float:
+    """The shift that best lays the conditions over the QoIs. Of a pattern's repeats, it takes the nearest."""
+    shifts = np.fft.fftfreq(8 * qois.shape[-1])
+    spectrum = np.sum(np.fft.rfft(qois) * np.fft.rfft(conditions).conj(), axis=0)
+    overlap = np.fft.irfft(np.r_[0, spectrum[1:]], len(shifts))
+    return float(shifts[np.argmax(overlap * (1 - 0.05 * np.abs(shifts)))])
+
+
 def informative_stride(records: list[np.ndarray]) -> int:
-    """The least number of frames over which waves move `TRAVEL`, as far as the shortest record has pairs to spare."""
+    """The least number of frames over which waves move `TRAVEL`, or a sixth of their length if that is less.
+
+    The shortest record must have pairs to spare.
+    """
     shortest = min(map(len, records))
     most, stride = max(1, min(shortest // 2, shortest - 5)), 1
-    while stride < most and travel(*examples(records, stride, count=6)) < TRAVEL:
+    far = min(TRAVEL, wavelength(examples(records, count=6)[0]) / 6)
+    while stride < most and travel(*examples(records, stride, count=6)) < far:
         stride = min(most, stride + 1 + stride // 4)
     return stride
 
@@ -54,7 +75,11 @@ def widest_gap(frames: np.ndarray) -> tuple[float, float] | None:
     A jump shows the mean wave speed between its two sides, and nothing of the flux's shape there.
     """
     low, high = np.minimum(frames[:, 1:], frames[:, :-1]), np.maximum(frames[:, 1:], frames[:, :-1])
-    gentle = high - low < max(0.2, 10 / frames.shape[1])
+    rise = np.pad(high - low, ((0, 0), (1, 1)))
+    # A steep wave is no jump if it rises alike in the cells on both sides.
+    gentle = rise[:, 1:-1] < np.maximum(
+        2 * np.minimum(rise[:, 2:], rise[:, :-2]), max(0.2, 10 / frames.shape[1])
+    )
     order = np.argsort(low[gentle])
     starts, ends = np.maximum.accumulate(high[gentle][order])[:-1], low[gentle][order][1:]
     if not len(starts) or (ends - starts).max() < 0.5:
@@ -75,8 +100,11 @@ def mass_drift(records: list[np.ndarray], noise: float) -> float:
 
 
 def noise_level(frames: np.ndarray) -> float:
-    """The deviation of white noise, from the median fourth difference, which shocks do not move."""
-    return float(np.median(np.abs(np.diff(frames, 4))) / (0.6745 * 70**0.5))
+    """The deviation of white noise, from median differences. Shocks move a high order more, short waves a low one."""
+    return min(
+        float(np.median(np.abs(np.diff(frames, order))) / (0.6745 * math.comb(2 * order, order) ** 0.5))
+        for order in (4, 7)
+    )
 
 
 def plausible_ends(conditions: np.ndarray, qois: np.ndarray) -> list[Boundary]:

@@ -2,53 +2,97 @@
 
 import numpy as np
 
-from conservation.identification.fit import Fit, improve
+from conservation.identification.fit import CLEARLY, ROUND_OFF, Fit, improve
 from conservation.identification.misfit import Misfit
-from conservation.identification.model import PARAMETERS, Solver
+from conservation.identification.model import PARAMETERS, VISCOSITY, Solver, top_speed
+from conservation.identification.pairs import nearest_shift, wavelength
 from conservation.identification.weak_form import weak_form
 from conservation.weno import Boundary
 
-COARSE, MEDIUM = 25, 128  # cells
-# (reach, draws, starts kept, starts refined): each round runs only if the ones before left much unexplained.
-ROUNDS = ((0.4, 96, 2, 1), (0.3, 192, 5, 3), (1.5, 768, 8, 3))
+COARSE, MEDIUM, FINE = 25, 128, 1024  # cells
+Rounds = list[
+    tuple[float, int, int]
+]  # how many wavelengths the waves may move, the draws, and how many are kept
+# The rounds, and how many of their starts are refined. Each runs only if the ones before left much unexplained.
+NEAR, FAR, FARTHEST = ([(0.4, 96, 2)], 1), ([(0.3, 192, 5), (1.5, 768, 8)], 4), ([(2.0, 3072, 16)], 3)
 
 
-def starts(
-    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, *, reach: float, draws: int, keep: int
-) -> list[Fit]:
-    """The best few smooth laws, best first, among those whose waves cross about `reach` of the domain or less."""
-    misfit = Misfit(conditions, qois, Solver(COARSE, boundary), running_sums=True)
-    rng = np.random.default_rng(draws)
-    laws = np.zeros((draws, PARAMETERS))
-    laws[:, :3] = reach * rng.uniform(-1, 1, (draws, 3)) * rng.uniform(0, 1, (draws, 1)) * (1, 0.8, 0.5)
-    overlap = np.fft.irfft(np.sum(np.fft.rfft(qois) * np.fft.rfft(conditions).conj(), axis=0), qois.shape[-1])
-    laws[::2, 0] = laws[::2, 0] / 4 + np.fft.fftfreq(len(overlap))[overlap.argmax()]
-    laws[0, :3] = np.linalg.lstsq(*weak_form(conditions, qois, 3, boundary=boundary, waves=3), rcond=1e-3)[
-        0
-    ].clip(-1, 1)
-    laws = laws[np.argsort(np.abs(laws).sum(axis=1))]  # laws of similar speed share a block
-    best = laws[np.argsort(np.abs(misfit(laws)).mean(axis=1))[:keep]]
-    return sorted(
-        (improve(misfit, law, degree=10, iterations=8, gain=0.05, price=0.6) for law in best),
-        key=lambda fit: fit.error,
-    )
+def _medium_cells(frames: np.ndarray) -> int:
+    """The data's own grid, or a coarser one that leaves some 24 cells to a wave."""
+    cells = MEDIUM
+    while cells * wavelength(frames) < 24 and cells < FINE:
+        cells *= 2
+    return min(cells, frames.shape[-1])
+
+
+def _weak_law(
+    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, viscous: bool = False
+) -> np.ndarray:
+    """The cubic that solves the weak form."""
+    law, length = np.zeros(PARAMETERS), wavelength(conditions)
+    G, b = weak_form(conditions, qois, 3, boundary=boundary, waves=round(3 / length), viscous=viscous)
+    units = np.array([length] * 3 + [length**2 / 10] * viscous)
+    z = units * np.linalg.lstsq(G * units, b, rcond=1e-3)[0].clip(-1, 1)
+    law[:3], law[VISCOSITY] = z[:3], max(z[3:].sum(), 0)
+    return law
+
+
+def _slow_first(fits: list[Fit], length: float) -> list[Fit]:
+    """Waves that skip a repeat of the pattern fit as well, so a faster law must fit better."""
+    return sorted(fits, key=lambda fit: fit.error * (1 + top_speed(fit.law) / length / 4))
+
+
+def _starts(
+    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, rounds: Rounds, degree: int
+) -> list[np.ndarray]:
+    """The best few smooth laws that differ, best first."""
+    length = wavelength(conditions)
+    cells = COARSE if COARSE * length > 8 else _medium_cells(conditions)
+    misfit = Misfit(conditions, qois, Solver(cells, boundary), running_sums=True)
+    fits = []
+    for reach, draws, keep in rounds:
+        rng, laws = np.random.default_rng(draws), np.zeros((draws, PARAMETERS))
+        laws[:, :3] = rng.uniform(-1, 1, (draws, 3)) * rng.uniform(0, 1, (draws, 1)) * (1, 0.8, 0.5)
+        laws *= reach * min(1, 1.4 * length)
+        laws[::2, 0] = laws[::2, 0] / 4 + nearest_shift(conditions, qois)
+        laws[0] = _weak_law(conditions, qois, boundary)
+        laws = laws[np.argsort(np.abs(laws).sum(axis=1))]  # laws of similar speed share a block
+        best = laws[np.argsort(np.abs(misfit(laws)).mean(axis=1))[:keep]]
+        fits += [improve(misfit, law, degree=degree, iterations=8, gain=0.05, price=0.6) for law in best]
+    distinct: list[Fit] = []
+    for fit in _slow_first(fits, length):
+        if all(np.abs(fit.residuals - other.residuals).mean() > 0.3 * other.error for other in distinct):
+            distinct.append(fit)
+    return [fit.law for fit in distinct]
 
 
 def search(
     conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, good_enough: float, separate_runs: bool
 ) -> Fit:
     """The best law on the data's own grid, or on a coarser one if that is large."""
-    solver = Solver(min(qois.shape[-1], MEDIUM), boundary, free_alpha=True, alpha_by_range=separate_runs)
+    solver = Solver(_medium_cells(conditions), boundary, free_alpha=True, separate_runs=separate_runs)
     plain, sums = Misfit(conditions, qois, solver), Misfit(conditions, qois, solver, running_sums=True)
+    length = wavelength(conditions)
+    # Separate runs each see other values of u, which a high degree can fit by a wrong speed for each.
+    for rounds, tried in (NEAR, FAR, FARTHEST) if separate_runs else ():
+        starts = _starts(conditions, qois, boundary, rounds, degree=3)[:tried]
+        cubic = _slow_first([improve(plain, law, degree=3, iterations=12) for law in starts], length)[0]
+        if cubic.error < good_enough:
+            return cubic if cubic.error < 2 * ROUND_OFF else improve(plain, cubic.law, iterations=25)
     fits: list[Fit] = []
-    for reach, draws, keep, refined in ROUNDS:
-        for start in starts(conditions, qois, boundary, reach=reach, draws=draws, keep=keep)[:refined]:
-            law = improve(sums, start.law, iterations=10, gain=0.05, price=0.3).law if fits else start.law
+    for rounds, tried in (NEAR, FAR):
+        for law in _starts(conditions, qois, boundary, rounds, degree=10)[:tried]:
+            law = improve(sums, law, iterations=10, gain=0.05, price=0.3).law if fits else law
             fits.append(improve(plain, law, iterations=25))
             if fits[-1].error < good_enough:
                 return fits[-1]
-        best = min(fits, key=lambda fit: fit.error)
-        viscous = improve(plain, best.law, viscous=True, iterations=10, gain=0.05)
+        best = _slow_first(fits, length)[0]
+        laws = np.array(
+            [best.law, plain.with_dissipation(_weak_law(conditions, qois, boundary, viscous=True))]
+        )
+        viscous = improve(
+            plain, laws[np.abs(plain(laws)).mean(axis=1).argmin()], viscous=True, iterations=10, gain=0.05
+        )
         if viscous.error < good_enough:
             return viscous
-    return best
+    return viscous if viscous.error < CLEARLY * best.error else best

@@ -7,11 +7,11 @@ from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from conservation.identification.dissipation import shared_or_own_dissipation, with_own_dissipations
+from conservation.identification.dissipation import shared_unless_clearly_worse, with_typical_dissipation
 from conservation.identification.fit import CLEARLY, NEARLY, ROUND_OFF, Fit, degree_of, improve, typical
 from conservation.identification.law import RADIUS, Law
 from conservation.identification.misfit import Misfit
-from conservation.identification.model import ALPHA, DEGREE, VISCOSITY, Solver, top_speed, without
+from conservation.identification.model import ALPHA, PARAMETERS, SPEED, VISCOSITY, Solver, top_speed, without
 from conservation.identification.pairs import (
     covering_pairs,
     informative_stride,
@@ -49,33 +49,41 @@ def identify(conditions: ArrayLike, qois: ArrayLike, *, boundary: Boundary | Non
     only_noise = noise > 0.7 * pairs[1].std()
 
     good_enough = np.inf if only_noise else 0.02 * change + min(1.2 * noise, 0.5 * change) + 1e-6
-    boundaries = [boundary] if boundary else plausible_ends(*pairs)
-    fit, *others = [search(*pairs, ends, good_enough, len(records) > 1) for ends in boundaries]
-    if others and _has_better_ends(others[0], fit, records, stride, noise, change):
-        fit = others[0]
+    likelier, *others = [boundary] if boundary else plausible_ends(*pairs)
+    fit = search(*pairs, likelier, good_enough, len(records) > 1)
+    for ends in others:
+        if fit.error < good_enough:  # the basin is known
+            same_pairs = Misfit(*pairs, replace(fit.solver, boundary=ends))
+            rival = improve(same_pairs, fit.law, viscous=fit.law[VISCOSITY] > 0, iterations=25)
+        else:
+            rival = search(*pairs, ends, good_enough, len(records) > 1)
+        if _has_better_ends(rival, fit, records, stride, noise, change):
+            fit = rival
+    # Short waves can pass for noise, but a law leaves nothing of them.
+    noise = min(noise, noise_level(fit.residuals) * (cells / fit.solver.cells) ** 0.5)
     noisy = noise > max(0.3 * fit.error, 1e-3) and not only_noise
     if noisy or fit.error < 0.5 * change:  # else no finer model will help
-        if fit.solver.alpha_by_range and not noisy:
-            fit = shared_or_own_dissipation(*pairs, fit)
+        if fit.solver.separate_runs:
+            fit = shared_unless_clearly_worse(*pairs, fit, noisy)
         fit = _refined(*(covering_pairs(records, stride, NOISY_PAIRS) if noisy else pairs), fit, noisy)
         if (
             not noisy
             and fit.solver.free_alpha
             and degree_of(fit.law) > 3
-            and (fit.error > CLOSE / 6 or fit.solver.alpha_by_range)
+            and (fit.error > CLOSE / 6 or fit.solver.separate_runs)
         ):
             fit = _cubic_if_as_good(*pairs, fit)
 
     solver = fit.solver
     misfit = Misfit(*pairs, solver)(fit.law[None]) if noisy else fit.residuals
-    solver = replace(solver, alpha_factors=1.0)
+    law = with_typical_dissipation(fit.law, pairs[0]) if solver.separate_runs else fit.law
     if not solver.free_alpha or solver.cells != cells:
         solver = Solver(_cells(fit, cells, FORECAST_REFINEMENT, max(cells, FORECAST_CELLS)), solver.boundary)
     drift = mass_drift(records, noise) if solver.boundary == "periodic" else 0
     sizes = (unit * float(size) for size in (np.abs(misfit).mean(), change, noise * noisy, drift))
     gap = widest_gap(np.vstack(pairs))
     unseen = gap and (centre + unit * gap[0], centre + unit * gap[1])
-    return Law(fit.law / stride, solver, centre, unit, observed, unseen, *sizes)
+    return Law(law / stride, solver, centre, unit, observed, unseen, *sizes)
 
 
 def _has_better_ends(
@@ -103,17 +111,15 @@ def _cubic_if_as_good(conditions: np.ndarray, qois: np.ndarray, fit: Fit) -> Fit
     So the cubics to start from follow the fitted speed where values are common.
     """
     misfit = Misfit(conditions, qois, fit.solver)
-    laws = np.tile(without(fit.law, *range(DEGREE), ALPHA), (len(COMMON), 1))
+    laws = np.tile(without(fit.law, SPEED), (len(COMMON), 1))
     for law, quantiles in zip(laws, COMMON, strict=True):
         u = np.quantile(np.r_[conditions, qois], np.linspace(*quantiles))
-        law[:3] = np.linalg.lstsq(chebyshev.chebvander(u, 2), chebyshev.chebval(u, fit.law[:DEGREE]))[0]
+        law[:3] = np.linalg.lstsq(chebyshev.chebvander(u, 2), chebyshev.chebval(u, fit.law[SPEED]))[0]
     laws = laws[
         top_speed(laws) <= max(top_speed(laws).min(), 5 * top_speed(fit.law))
     ]  # the rest would be slow
     start = laws[np.abs(misfit(laws)).mean(axis=1).argmin()]
     cubic = improve(misfit, start, degree=3, viscous=start[VISCOSITY] > 0, iterations=8, gain=0.05)
-    if cubic.solver.alpha_by_range and cubic.error < 3 * CLOSE:
-        cubic = with_own_dissipations(conditions, qois, cubic, degree=3)
     return cubic if cubic.error < NEARLY * fit.error + ROUND_OFF else fit
 
 
@@ -149,11 +155,13 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
 
     if carries_dissipation(found, CLOSE / 3):
         return found
-    if found.error < ROUND_OFF and not noisy:  # smooth data, of which a finer grid has no more to say
-        return found._replace(solver=Solver(own_grid.cells, boundary))
-    on_grid = fit_on(own_grid, found.law)
+    on_grid = found if found.error < ROUND_OFF else fit_on(own_grid, found.law)
+    if carries_dissipation(on_grid, CLOSE):
+        return on_grid
+    if on_grid.error < ROUND_OFF:  # smooth data, of which a finer grid has no more to say
+        return on_grid._replace(law=on_grid.law[:PARAMETERS], solver=Solver(own_grid.cells, boundary))
     finer = Solver(_cells(on_grid, cells, FIT_REFINEMENT, FIT_CELLS), boundary)
-    if finer.cells == own_grid.cells or carries_dissipation(on_grid, CLOSE):
+    if finer.cells == own_grid.cells:
         return on_grid
     if not noisy and np.abs(Misfit(conditions, qois, finer)(on_grid.law[None])).mean() > 5 * on_grid.error:
         return on_grid

@@ -7,7 +7,13 @@ from conservation.weno import Boundary
 
 
 def weak_form(
-    conditions: np.ndarray, qois: np.ndarray, degree: int, *, boundary: Boundary = "periodic", waves: int = 8
+    conditions: np.ndarray,
+    qois: np.ndarray,
+    degree: int,
+    *,
+    boundary: Boundary = "periodic",
+    waves: int = 8,
+    viscous: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Test u_t + f(u)_x = 0 against functions v(x), with f = sum z_k F_k and F_k' = T_k:
 
@@ -15,6 +21,7 @@ def weak_form(
 
     Pairs are (examples, cells) with values in [-1, 1], on a unit domain and a unit time apart. The time integral
     is the trapezoid rule, so the frames must be close. A row is one pair and one v; open ends take v that vanish.
+    With `viscous`, a last unknown multiplies int int u_xx v dx dt.
     """
     cells = conditions.shape[-1]
     k = np.arange(1, min(waves, cells // 4) + 1)[:, None]
@@ -25,4 +32,8 @@ def weak_form(
     v, slope = np.sin(frequency * x + phase) / frequency, np.cos(frequency * x + phase)
     basis = chebyshev.chebint(np.eye(degree))
     fluxes = sum(chebyshev.chebvander(u, degree) for u in (conditions, qois)) @ basis / 2
-    return (slope @ fluxes).reshape(-1, degree) / cells, ((qois - conditions) @ v.T).ravel() / cells
+    G = (slope @ fluxes).reshape(-1, degree) / cells
+    if viscous:
+        u = np.pad((conditions + qois) / 2, ((0, 0), (1, 1)), "edge" if boundary == "open" else "wrap")
+        G = np.column_stack([G, cells * (np.diff(u, 2) @ v.T).ravel()])
+    return G, ((qois - conditions) @ v.T).ravel() / cells

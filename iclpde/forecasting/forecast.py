@@ -31,14 +31,9 @@ class Forecast:
     u: np.ndarray
     law: conservation.Law
     dt: float
-
-    @property
-    def backward(self) -> bool:
-        return bool(self.t[-1] < self.record.t[0])
-
-    @property
-    def question(self) -> np.ndarray:
-        return self.record.u[0 if self.backward else -1]
+    backward: bool
+    question: np.ndarray
+    rests_on_guessed_ends: bool  # waves reach an end in the forecast, and in no record
 
     @property
     def viscosity(self) -> float:
@@ -106,6 +101,11 @@ def _strides(record: Record, dt: float, to: float) -> np.ndarray:
     return np.r_[1 : math.ceil(span - SAME_TIME), span]
 
 
+def _ends_rest(frames: np.ndarray, law: conservation.Law) -> bool:
+    """Whether both ends keep one value, as they may be open or periodic."""
+    return bool(frames[:, [0, -1]].std() <= 1e-3 * law.unit + 1.5 * law.noise)
+
+
 def _network(method: str) -> "Checkpoint":
     from conservation.icon import named  # Optax and the networks load only when they are needed
 
@@ -139,7 +139,9 @@ def forecast(
             network, shown, question, len(strides), max_stride=longest, reverse=backward
         )
     t = record.t[0] - dt * strides if backward else record.t[-1] + dt * strides
-    return Forecast(record, np.r_[np.where(np.abs(t) < 1e-9 * dt, 0, t)[:-1], to], u, law, dt)
+    t = np.r_[np.where(np.abs(t) < 1e-9 * dt, 0, t)[:-1], to]
+    guessed = boundary is None and all(_ends_rest(frames, law) for frames in shown)
+    return Forecast(record, t, u, law, dt, backward, question, guessed and not _ends_rest(u, law))
 
 
 def held_out(

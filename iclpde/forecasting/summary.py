@@ -54,6 +54,11 @@ def remarks(result: Forecast, check: HeldOut | None, method: str) -> list[str]:
             "WARNING: the held-out frames were predicted poorly. A sound forecast has less than a tenth of the error "
             "of holding the last frame, so treat this one as rough."
         )
+    if result.rests_on_guessed_ends:
+        lines.append(
+            f"WARNING: no wave reaches an end in the record, so {law.boundary} ends are a guess, and the forecast "
+            "depends on it. Set --boundary to open or periodic."
+        )
     if law.unseen:
         lines.append(
             f"Values of u from {_span(*law.unseen)} occur only inside jumps, if at all. The data fix the speed of "

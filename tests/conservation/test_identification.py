@@ -92,6 +92,35 @@ def test_viscosity_against_cole_hopf():
     assert identify(*examples(np.diff(potential) * 100)).viscosity / 0.05 == pytest.approx(nu, rel=0.01)
 
 
+def sine_averages(repeats, shift, cells=128):
+    return (
+        -np.diff(np.cos(2 * np.pi * repeats * (np.linspace(0, 1, cells + 1) - shift)))
+        * cells
+        / (2 * np.pi * repeats)
+    )
+
+
+@pytest.mark.parametrize(
+    ("repeats", "frames", "step"), [(3, 41, 0.01), (6, 41, -0.01), (10, 41, 0.01), (4, 3, 0.08)]
+)
+def test_a_repeating_pattern_gets_the_slowest_speed_that_fits(repeats, frames, step):
+    law = identify(*examples(sine_averages(repeats, step * np.arange(frames)[:, None])))
+    assert law.wave_speed(np.linspace(-0.9, 0.9)) == pytest.approx(step, rel=2e-3)
+    assert (law.noise, law.unseen) == (0, None)
+
+
+def test_many_short_waves_on_a_fine_grid():
+    law = identify(*examples(sine_averages(40, 0.002 * np.arange(9)[:, None], cells=1024)))
+    assert law.wave_speed(np.linspace(-0.9, 0.9)) == pytest.approx(0.002, rel=2e-3)
+
+
+@pytest.mark.parametrize(("repeats", "frames", "nu"), [(1, 9, 1e-4), (1, 9, 1e-3), (3, 3, 5e-4)])
+def test_pure_diffusion(repeats, frames, nu):
+    decay = np.exp(-nu * (2 * np.pi * repeats) ** 2 * np.arange(frames)[:, None])
+    law = identify(*examples(decay * sine_averages(repeats, 0.1)))
+    assert law.explains_data and law.viscosity == pytest.approx(nu, rel=0.01)
+
+
 @pytest.mark.parametrize("kind", ["standing wave", "noise"])
 def test_says_when_no_law_explains_the_data(kind):
     frames = np.cos(np.arange(6)[:, None] * 0.7) * np.sin(2 * np.pi * X)
@@ -135,6 +164,15 @@ def test_separate_runs_each_have_their_own_dissipation():
     cubics = rng.uniform(-1, 1, (60, 3))
     pairs = protocols.cubic_pairs(rng, cubics)[:, hard]
     assert protocols.cubic_errors(predict, cubics[hard], pairs)[0].max() < 0.01
+
+
+@pytest.mark.parametrize("hard", [28, 99, 102, 165])
+def test_the_cubic_of_separate_runs_is_found_with_fast_waves_or_unlike_dissipations(hard):
+    rng = np.random.default_rng(1)
+    cubics = rng.uniform(-1, 1, (200, 3))
+    law = identify(*protocols.cubic_pairs(rng, cubics)[:, hard, :5])
+    u = np.linspace(*law.observed)
+    assert np.abs(law.wave_speed(u) / protocols.STRIDE - np.polyval(cubics[hard] * (3, 2, 1), u)).max() < 0.02
 
 
 def test_the_speed_of_a_smooth_flux_goes_on_tamely():

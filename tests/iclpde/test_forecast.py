@@ -61,6 +61,16 @@ def test_forecast_in_physical_units(method, to, times, most, tmp_path, capsys):
     assert (tmp_path / "next.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize(
+    ("options", "warns"), [("--to 20", True), ("--to 3", False), ("--to 20 --boundary open", False)]
+)
+def test_ends_that_no_wave_has_reached_are_called_a_guess(options, warns, capsys):
+    t = 0.25 * np.arange(11)
+    write_record("pulse.csv", Record(t, X, np.exp(-(((X - 80 - 10 * t[:, None]) / 15) ** 2))))
+    assert run(["forecast", "pulse.csv", *options.split(), "--out", "next.csv"]) == 0
+    assert ("ends are a guess" in capsys.readouterr().out) == warns
+
+
 def test_one_frame_with_a_reference_warns_outside_its_range(capsys):
     write_record("start.csv", Record([7.0], X, 20 + exact(np.zeros(1), X)))
     assert run(["forecast", "start.csv", "--reference", "ring.csv", "--to", "8", "--out", "next.csv"]) == 0
