@@ -43,8 +43,9 @@ def require_periodic(conditions: np.ndarray, qois: np.ndarray, boundary: str | N
     drift = np.abs((qois - conditions).mean(axis=-1)).mean(axis=-1)
     change = np.abs(qois - conditions).mean(axis=(-2, -1))
     # Noise moves the mean too, and so does a shock that passes a point sample.
-    allowed = (
-        np.maximum(0.1 * change, 4 * noise_level(qois) / qois.shape[-1] ** 0.5) + 1e-6 * np.abs(qois).max()
+    noise = np.array([noise_level(prompt) for prompt in qois])
+    allowed = np.maximum(0.1 * change, 4 * noise / qois.shape[-1] ** 0.5) + 1e-6 * np.abs(qois).max(
+        axis=(-2, -1)
     )
     if boundary == "open" or (boundary is None and (drift > allowed).any()):
         raise ValueError(

@@ -96,6 +96,10 @@ WAVE = np.sin(2 * np.pi * np.arange(100) / 100) * np.ones((2, 1))
         ({"method": "fluxx"}, "neither flux, icon, icon-cubic"),
         ({"method": "icon", "boundary": "open"}, "periodic ends only"),
         ({"method": "icon", "qois": WAVE + 0.1}, "do not keep their mass"),
+        (  # a prompt in large units does not excuse its neighbour
+            {"method": "icon", "conditions": [WAVE, 1e7 * WAVE], "qois": [WAVE + 0.1, 1e7 * WAVE]},
+            "do not keep their mass",
+        ),
     ],
 )
 def test_bad_input_is_named(changes, message):
