@@ -17,6 +17,7 @@ from icl_theory.transformer import FeedForward, Linear, LinearAttention, Transfo
 
 DEEPEST = 90  # by then a direction of relative size 1e-13 has converged, and round-off is about to
 MOST_TOKENS = 2**14
+GROUP = 2**13  # tokens of the tasks that run together, in cache
 
 
 def doubling_weights(unknowns: int, step: ArrayLike) -> Transformer:
@@ -54,7 +55,7 @@ def doubling_head(
 @dataclass(frozen=True)
 class Solution:
     z: NDArray  # (..., K)
-    depth: int  # the layers that were run
+    depth: int  # the most layers that were run
 
 
 def solve_ridge(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
@@ -62,7 +63,7 @@ def solve_ridge(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
 
     Two things come from outside the network: the columns are scaled to unit length, which makes the fixed
     step 1/K safe, and layers are added until I - Y^T G has vanished. A prompt of more than 16,384 rows
-    is first rotated into 2K + 1 rows, which changes no layer's output.
+    is first rotated into at most 2K + 1 rows, which changes no layer's output.
     """
     return solve_instrumental(G, G, b, ridge)
 
@@ -76,7 +77,7 @@ def solve_instrumental(Z: ArrayLike, G: ArrayLike, b: ArrayLike, ridge: float = 
     G, b = checked_system(G, b, ridge)
     Z = checked_instruments(Z, G)
     symmetric = np.array_equal(Z, G)
-    short_Z, short_G, short_b = _shortened(Z, G, b)
+    short_Z, short_G, short_b = _shortened(G if symmetric else Z, G, b)
     tokens = instrument_tokens(short_G, short_b, ridge, short_Z)
     unknowns = G.shape[-1]
     lengths = np.hypot.reduce(tokens, axis=-2)
@@ -102,19 +103,31 @@ def _shortened(Z: NDArray, G: NDArray, b: NDArray) -> tuple[NDArray, NDArray, ND
     rows, unknowns = G.shape[-2:]
     if rows <= MOST_TOKENS:
         return Z, G, b
-    kept = np.zeros((*G.shape[:-2], 0, 2 * unknowns + 1))
+    parts = [G, b[..., None]] if Z is G else [Z, G, b[..., None]]
+    kept = np.zeros((*G.shape[:-2], 0, sum(part.shape[-1] for part in parts)))
     for start in range(0, rows, MOST_TOKENS // 8):
-        block = [part[..., start : start + MOST_TOKENS // 8, :] for part in (Z, G, b[..., None])]
+        block = [part[..., start : start + MOST_TOKENS // 8, :] for part in parts]
         kept = np.asarray(
             np.linalg.qr(np.concatenate([kept, np.concatenate(block, axis=-1)], axis=-2), mode="r")
         )
-    return kept[..., :unknowns], kept[..., unknowns:-1], kept[..., -1]
+    return kept[..., :unknowns], kept[..., -1 - unknowns : -1], kept[..., -1]
 
 
 def _run_to_convergence(tokens: NDArray, step: float) -> Solution | None:
     unknowns = tokens.shape[-1] // 2 - 1
     model = doubling_weights(unknowns, step)
-    stream = model.embedding(tokens)
+    tasks = tokens.reshape(-1, *tokens.shape[-2:])
+    solutions = []
+    for group in np.array_split(tasks, np.clip(tasks[..., 0].size // GROUP, 1, len(tasks))):
+        if (solution := _run_group(model, group)) is None:
+            return None
+        solutions.append(solution)
+    z = np.concatenate([solution.z for solution in solutions]).reshape(*tokens.shape[:-2], unknowns)
+    return Solution(z, max(solution.depth for solution in solutions))
+
+
+def _run_group(model: Transformer, tokens: NDArray) -> Solution | None:
+    unknowns, stream = tokens.shape[-1] // 2 - 1, model.embedding(tokens)
     for depth in range(DEEPEST):
         G, Y = stream[..., :unknowns], stream[..., -unknowns:]
         defect = np.linalg.matrix_norm(np.eye(unknowns) - Y.mT @ G).max()

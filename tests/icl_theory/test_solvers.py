@@ -157,6 +157,12 @@ def test_a_long_prompt_gives_the_same_solution_at_the_same_depth(monkeypatch):
         assert short.depth == long.depth
 
 
+def test_a_large_batch_keeps_its_shape_and_order():
+    rng = np.random.default_rng(0)
+    G, z = rng.standard_normal((3, 200, 50, 4)), rng.standard_normal((3, 200, 4))
+    assert_close(icl.solve_ridge(G, (G @ z[..., None])[..., 0]).z, z, 1e-12)
+
+
 def test_tasks_of_a_batch_do_not_mix():
     rng = np.random.default_rng(0)
     G, b = rng.normal(size=(2, 3, 20, 4)), rng.normal(size=(2, 3, 20))
