@@ -129,4 +129,5 @@ def test_two_jobs_against_one_core(jobs, command, ledger):
     cost = command(
         f"iclpde evaluate, {jobs} core", f"evaluate icon --grid 8 --draws 200 --jobs {jobs}", pinned
     )
-    assert jobs == 1 or 1.6 * cost.warm <= ledger["iclpde evaluate, 1 core"].warm
+    if jobs == 2 and (alone := ledger.get("iclpde evaluate, 1 core")):
+        assert 1.6 * cost.warm <= alone.warm

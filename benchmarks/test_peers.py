@@ -23,7 +23,8 @@ def compare(side, measure, ledger):
             measure(f"{name}: ours", ours)
         else:
             theirs = measure(f"{name}: {peer_name}", peer, once=slow)
-            assert theirs.warm >= at_least * ledger[f"{name}: ours"].warm
+            if our_cost := ledger.get(f"{name}: ours"):  # unless this case was selected alone
+                assert theirs.warm >= at_least * our_cost.warm
 
     return run
 

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 
 class Verdict(StrEnum):
+    """What the evidence says of a claim's statement."""
+
     HOLDS = "holds"
     FAILS = "fails"
     INCONCLUSIVE = "inconclusive"  # the run was too small to tell

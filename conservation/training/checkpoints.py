@@ -64,6 +64,7 @@ def save(checkpoint: Checkpoint, path: str | Path, *, weights_only: bool = False
 
 
 def load(path: str | Path) -> Checkpoint:
+    """A run or exported weights, from a .safetensors file that `save` wrote."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {})["iclpde"])
