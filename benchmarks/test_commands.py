@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,29 +77,29 @@ COMMANDS = {  # name -> line, from a folder and a scale
 }
 
 
+def launch(folder, program, line):
+    """Run with the compile cache in `folder`, and give the peak memory in MB."""
+    (folder / "t.safetensors").unlink(missing_ok=True)
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
+    process = subprocess.Popen(
+        [*program, *shlex.split(line)], cwd=folder, env=environment, stdout=subprocess.DEVNULL
+    )
+    peak = 0
+    while process.poll() is None:  # a child's own accounting would start from this process's size
+        with open(f"/proc/{process.pid}/status") as status:
+            peak = max([peak, *(int(row.split()[1]) for row in status if row.startswith("VmHWM"))])
+        time.sleep(0.005)
+    assert process.returncode == 0
+    return peak / 1024
+
+
 @pytest.fixture
 def command(benchmark, record, tmp_path):
-    peaks = []
-
-    def launch(line, prefix):
-        (tmp_path / "t.safetensors").unlink(missing_ok=True)
-        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
-        arguments = [*prefix, sys.executable, "-m", "iclpde", *shlex.split(line)]
-        process = subprocess.Popen(arguments, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL)
-        peak = 0
-        while process.poll() is None:  # a child's own accounting would start from this process's size
-            with open(f"/proc/{process.pid}/status") as status:
-                peak = max([peak, *(int(row.split()[1]) for row in status if row.startswith("VmHWM"))])
-            time.sleep(0.005)
-        assert process.returncode == 0
-        peaks.append(peak / 1024)
-
     def run(name, line, prefix=()):
-        began = time.perf_counter()
-        launch(line, prefix)
+        arguments, began = (tmp_path, [*prefix, sys.executable, "-m", "iclpde"], line), time.perf_counter()
+        peak = launch(*arguments)
         cold = time.perf_counter() - began
-        benchmark.pedantic(launch, (line, prefix))
-        return record(name, cold, max(peaks))
+        return record(name, cold, max(peak, benchmark.pedantic(launch, arguments)))
 
     return run
 
@@ -106,8 +107,17 @@ def command(benchmark, record, tmp_path):
 @pytest.mark.parametrize("scale", [0.1, 1, 10])
 @pytest.mark.parametrize("name", COMMANDS)
 def test_command(name, scale, command, tmp_path):
-    cost = command(f"iclpde {name} x {scale}", COMMANDS[name](tmp_path, scale))
-    assert scale != 0.1 or cost.warm <= 5, "the small run bounds the time for imports and compilation"
+    command(f"iclpde {name} x {scale}", COMMANDS[name](tmp_path, scale))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_imports_and_compilation_of_a_second_run(name, tmp_path, ledger):
+    line, seconds = COMMANDS[name](tmp_path, 1), []
+    for _ in range(2):
+        peak = launch(tmp_path, [sys.executable, Path(__file__).with_name("startup.py")], line)
+        seconds.append(float((tmp_path / "startup.txt").read_text()))
+    ledger[f"iclpde {name}: start-up"] = *seconds, peak
+    assert seconds[1] <= 5
 
 
 def test_help(command):
