@@ -1,6 +1,6 @@
 """Affine families: A(z) u = f + f_0 + Phi z^f with A(z) = A_0 + sum_k z^A_k A_k and z = (z^f, z^A)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -167,12 +167,15 @@ class EllipticFamily(Family):
         self.V = _tabulate(space, "V", V, V_modes, start=self.a.part.stop)
         hidden = _tabulate(space, "the source", source, source_modes, start=0)
 
-        shape = space.weights.shape
+        def assembled(form: Callable[[Array], Matrix], modes: Array) -> list[Matrix]:
+            return in_threads(
+                lambda k: form(modes[k].reshape(space.weights.shape)), range(len(modes)), modes.shape[1]
+            )
+
         super().__init__(
             space.stiffness(a) + (space.mass(V) if self.V.known.any() else 0),
-            [space.stiffness(mode.reshape(shape)) for mode in self.a.modes]
-            + [space.mass(mode.reshape(shape)) for mode in self.V.modes],
-            np.reshape([space.load(mode.reshape(shape)) for mode in hidden.modes], (-1, space.size)),
+            assembled(space.stiffness, self.a.modes) + assembled(space.mass, self.V.modes),
+            np.reshape(assembled(space.load, hidden.modes), (-1, space.size)),
             space.load(source),
         )
         space.free_tables()
@@ -193,9 +196,12 @@ class EllipticFamily(Family):
         z = checked("z", z, (self.size,))
         key = z[self.operator_part].tobytes()
         if (solve := self._latest.get(key)) is None:
-            self._latest.clear()
+            self.free_factors()
             solve = self._latest[key] = self._factor(z)
         return solve
+
+    def free_factors(self) -> None:
+        self._latest.clear()
 
     def _factor(self, z: Array) -> Solver:
         self.require_positive(z)

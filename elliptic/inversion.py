@@ -19,7 +19,7 @@ from elliptic.threads import one_thread
 from elliptic.uncertainty import NoiseKind, classify_noise, covariance, outliers
 
 LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean
-MOST_STEPS, MOST_REFITS = 100, 5
+MOST_STEPS, MOST_HALVINGS, MOST_REFITS = 100, 20, 5
 SETTLED = 0.01  # a step whose square is this many noise variances moves z by a tenth of its error bar
 ROUND_OFF = 1e-12  # relative to the data
 PILOT_ENTRIES = 8 * 10**6  # the first estimate uses as many pairs as keep G within this size
@@ -95,8 +95,9 @@ def _fit(
         floors = [*box_floors(box), (family.a, np.clip(1e-9 * a.mean(), a / 5, a))]
         step = nearest(start + _newton_step(hessian, gradient, solve), hessian, floors) - start
         tolerance = SETTLED * weight + round_off
-        trial, whole = _line_search(family, misfit, step, weight)
         converged = bool(step @ hessian @ step <= tolerance)
+        # A settled step's gain can be lost in round-off, and no part of it is worth another solve.
+        trial, whole = _line_search(family, misfit, step, weight, tries=1 if converged else MOST_HALVINGS)
         if whole and not converged and trial.squared > 0.9 * misfit.squared:
             converged = bool(trial.curvature(misfit) <= tolerance)  # the step was all but exact
         stuck, misfit = trial is misfit, trial
@@ -196,7 +197,9 @@ def _newton_step(hessian: Array, gradient: Array, solve: InnerSolver) -> Array:
     return information.basis @ np.asarray(solve(rows, rows, -gradient @ information.root))
 
 
-def _line_search(family: EllipticFamily, misfit: Misfit, step: Array, weight: float) -> tuple[Misfit, bool]:
+def _line_search(
+    family: EllipticFamily, misfit: Misfit, step: Array, weight: float, tries: int
+) -> tuple[Misfit, bool]:
     """The first of step, step / 2, ... that lowers the penalised misfit, and whether that is `step`."""
 
     def cost(candidate: Misfit) -> float:
@@ -204,7 +207,7 @@ def _line_search(family: EllipticFamily, misfit: Misfit, step: Array, weight: fl
         return candidate.squared + weight * float(weights @ deviations**2)
 
     current = cost(misfit)
-    for halvings in range(20):
+    for halvings in range(tries):
         with suppress(ValueError):  # the operator is indefinite there
             trial = misfit.at(misfit.z + step / 2**halvings)
             if cost(trial) <= current or (not halvings and _negligible(trial, misfit)):

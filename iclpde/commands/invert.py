@@ -49,12 +49,14 @@ def invert(problem: Path, /, *, out: Path, solver: Literal["direct", "transforme
         )
 
     fit, mesh_error = with_mesh_error(spec, pairs, fit_to)
-    predictions = (
-        elliptic.predict(spec.family, fit.z, pairs.new_loads) if len(pairs.new_loads) else pairs.new_loads
-    )
+    predictions = mesh_error.predictions
+    if predictions is None:
+        new = pairs.new_loads
+        predictions = elliptic.predict(spec.family, fit.z, new) if len(new) else new
     result = summarise(spec, pairs, fit, mesh_error, predictions)
     result |= {"solver": solver, "layers": depths, "files": names}
 
+    spec.family.free_factors()
     fields = cell_fields(spec, fit.z)
     with output.atomic(out / "fields.vtu") as scratch, ThreadPoolExecutor() as pool:
         writing = pool.submit(lambda: field_mesh(spec, fit, fields, predictions).write(scratch))

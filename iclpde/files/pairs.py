@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from elliptic.arrays import Array
+from elliptic.threads import in_threads
 from elliptic.uncertainty import significance
 from iclpde.files.columns import Columns, partners, without_labels
 from iclpde.files.problem import ProblemFile, formula
@@ -26,16 +27,9 @@ class Pairs:
 
 def read_pairs(problem: ProblemFile) -> Pairs:
     """The loads, observed values, sensors and new loads that the problem's [data] section names."""
-    data, domain, space = problem.data, problem.domain, problem.domain.space
+    domain, space = problem.domain, problem.domain.space
     table, sensors = _solutions(problem)
-    u, (loads, labels) = table.values, _loads(problem, table)
-    if isinstance(data.values.get("new_f"), str):
-        new_loads = domain.loads(
-            _sources(problem, "new_f", lambda columns: min(labels, columns - 1))[0].values
-        )
-    else:
-        new_loads = _formulas(problem, "new_f")
-
+    u, (loads, new_loads) = table.values, _loads(problem, table)
     if sensors is None:
         _require_zero_boundary(problem, u[:, domain.rows])
         seen = space.interior[space.interior < len(domain.rows)]
@@ -48,9 +42,9 @@ def read_pairs(problem: ProblemFile) -> Pairs:
     return Pairs(loads, u, sensors, new_loads)
 
 
-def read_loads(problem: ProblemFile) -> Array:
-    """The pairs' load vectors alone, which a refined problem has too."""
-    return _loads(problem, _solutions(problem)[0])[0]
+def read_loads(problem: ProblemFile) -> tuple[Array, Array]:
+    """The pairs' loads and the new ones alone, which a refined problem has too."""
+    return _loads(problem, _solutions(problem)[0])
 
 
 def _solutions(problem: ProblemFile) -> tuple[Columns, Array | None]:
@@ -68,8 +62,8 @@ def _solutions(problem: ProblemFile) -> tuple[Columns, Array | None]:
     return table, sensors
 
 
-def _loads(problem: ProblemFile, table: Columns) -> tuple[Array, int]:
-    """A load vector for each u in the table, and how many columns of a table of sources may be labels."""
+def _loads(problem: ProblemFile, table: Columns) -> tuple[Array, Array]:
+    """A load vector for each u in the table, and one for each new source."""
     data, domain, u = problem.data, problem.domain, table.values
     if "f" not in data.values and not (problem.family.sources.size or problem.family.known_source.any()):
         raise data.wrong("f", f'{TABLE}, or formulas such as ["1", "x"]')
@@ -85,7 +79,10 @@ def _loads(problem: ProblemFile, table: Columns) -> tuple[Array, int]:
         raise ValueError(
             f"{problem.path}: f has {len(loads)} columns and u has {len(u)}, but each pair needs one of each."
         )
-    return loads, labels
+    if isinstance(data.values.get("new_f"), str):
+        new_f, _ = _sources(problem, "new_f", lambda columns: min(labels, columns - 1))
+        return loads, domain.loads(new_f.values)
+    return loads, _formulas(problem, "new_f")
 
 
 def _table(problem: ProblemFile, key: str, count: int, kind: str) -> Columns:
@@ -110,8 +107,10 @@ def _table(problem: ProblemFile, key: str, count: int, kind: str) -> Columns:
 
 def _formulas(problem: ProblemFile, key: str) -> Array:
     data, domain = problem.data, problem.domain
-    loads = [domain.space.load(formula(data, key, text, domain)) for text in data.listed(key)]
-    return np.reshape(loads, (-1, domain.space.size))
+    formulas = [formula(data, key, text, domain) for text in data.listed(key)]
+    return np.reshape(
+        in_threads(domain.space.load, formulas, domain.space.weights.size), (-1, domain.space.size)
+    )
 
 
 def _sources(problem: ProblemFile, key: str, spare: Callable[[int], int]) -> tuple[Columns, int]:

@@ -328,6 +328,22 @@ def test_the_meshs_error_is_corrected_and_in_the_error_bars(invert, grid):
     assert np.linalg.norm(errors) < np.linalg.norm(errors - shift) / 4
 
 
+def test_a_corrected_estimate_predicts_as_closely_as_it_fits(invert, tmp_path):
+    text, f, u = on_a_grid("square", 16)
+    result = invert(f'{text}new_f = "f.csv"', f=f, u=u)
+    miss = np.linalg.norm(np.loadtxt(tmp_path / "out/predictions.csv", delimiter=",") - u) / np.linalg.norm(u)
+    assert result["mesh_error"]["kind"] == "corrected" and miss < 1.5 * result["relative_misfit"]
+
+
+def test_adjacent_marks_for_gaps_do_not_spoil_the_correction(invert):
+    text, f, u = on_a_grid("square", 8, "P2")
+    u[[140, 141], 0] = -999
+    result = invert(text, f=f, u=u)
+    errors, bars = errors_and_bars(result)
+    assert (result["mesh_error"]["kind"], len(result["left_out"])) == ("corrected", 2)
+    assert np.all(abs(errors) < 1.96 * bars)
+
+
 def test_a_mesh_error_that_leaves_no_residual_is_in_the_error_bars(invert):
     u = np.sin(np.pi * np.linspace(0, 1, 17))
     result = invert(f'mesh = "interval"\ncells = 16\n[a]\nmodes = ["1"]\n{DATA}', f=np.pi**2 * u, u=u)
