@@ -1,15 +1,22 @@
-"""Keeps a CPU's vector lanes busy. XLA vectorises a stencil only across lines, and only if there are many."""
+"""Keeps a CPU's vector lanes and cores busy. XLA vectorises a stencil only across lines, and only if there are many."""
 
 import contextlib
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+Result = TypeVar("Result")
 LANES = 32
+MOST_THREADS = 8
+WORTH_A_THREAD = 10**5  # cells times steps in one block: about a millisecond
 FILLS_A_GPU = 2**14  # cells in all; with fewer, each kernel's launch costs more than a CPU takes for its work
 
 # Compiler options, for outermost calls only. The widest vectors double the speed on AVX-512, and a stencil's
@@ -24,6 +31,15 @@ def device_for(cells: int) -> contextlib.AbstractContextManager[object]:
         with contextlib.suppress(RuntimeError):
             return jax.default_device(jax.local_devices(backend="cpu")[0])
     return contextlib.nullcontext()
+
+
+def in_threads(solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
+    """Each block's result, in order. `work` is a block's cells times steps, and `solve` must wait for its result."""
+    threads = min(len(blocks), os.cpu_count() or 1, MOST_THREADS)
+    if threads < 2 or work < WORTH_A_THREAD:
+        return [solve(block) for block in blocks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(solve, blocks))
 
 
 @dataclass(frozen=True)

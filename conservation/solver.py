@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from conservation import weno
 from conservation.fluxes import Flux, FluxFamily, TracedFlux
-from conservation.lanes import LANES, STENCIL_OPTIONS, device_for
+from conservation.lanes import STENCIL_OPTIONS, device_for, in_threads
 from conservation.prompts import as_array
 from conservation.weno import Boundary, Scheme
 
 SAFE_FRACTION = 0.3  # of the longest stable step: a CFL number of 0.52
-CHUNK = 128  # lines that a CPU advances together, in cache
+CHUNK, VECTOR = 64, 16  # lines that a core advances together, in cache, and in one instruction
 MOST_STEPS = 10**9
 BLOW_UP = (
     "The solution left the range of the initial values or became NaN, which no entropy solution does. "
@@ -193,18 +193,23 @@ def evolve_in_chunks(
     """`weno.evolve` on concrete arrays, as (lines, times, cells). Raises if a line blows up."""
     cells, lines = u.shape
     chunks = -(-lines // CHUNK) if jax.default_backend() == "cpu" else 1
-    size = min(lines, -(-lines // (chunks * LANES)) * LANES)
+    size = min(lines, -(-lines // (chunks * VECTOR)) * VECTOR)
     order = np.argsort(steps.sum(axis=0), kind="stable")  # lines with similar step counts share a chunk
     family = flux if isinstance(flux, FluxFamily) else None
     per_line = jax.tree.map(np.asarray, (u, spans, steps, family, scheme))
-    frames = np.empty((lines, len(spans), cells), u.dtype)
-    for start in range(0, lines, size):
+    frames, x64 = np.empty((lines, len(spans), cells), u.dtype), jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def evolve(start: int) -> None:
         chosen = order[min(start, lines - size) :][:size]
         u, spans, steps, family, scheme = jax.tree.map(
-            lambda array, at=chosen: array[..., at] if array.ndim else array, per_line
+            lambda array: array[..., chosen] if array.ndim else array, per_line
         )
-        with device_for(u.size):
-            frames[chosen], blown = _evolve_compiled(u, spans, steps, family or flux, scheme, boundary)
+        with device_for(u.size), jax.enable_x64(x64):  # each thread has its own settings
+            solved, blown = _evolve_compiled(u, spans, steps, family or flux, scheme, boundary)
         if blown:
             raise ValueError(BLOW_UP)
+        new = order[start : start + size]  # the last chunk overlaps the one before
+        frames[new] = np.asarray(solved)[-len(new) :]
+
+    in_threads(evolve, range(0, lines, size), cells * size * float(steps.sum(axis=0).mean()))
     return frames

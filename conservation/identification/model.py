@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from conservation import weno
 from conservation.fluxes import FluxFamily
-from conservation.lanes import LANES, STENCIL_OPTIONS, device_for
+from conservation.lanes import LANES, STENCIL_OPTIONS, device_for, in_threads
 from conservation.weno import Boundary
 
 DEGREE = 32  # of the flux, at most
@@ -117,6 +117,10 @@ class Solver:
         count = lines.shape[1]
         width = 1 if count == 1 else LANES
         blocks = np.arange(-(-count // width) * width).clip(max=count - 1).reshape(-1, width)
-        with device_for(width * self.cells):
-            moved = [_advance(lines[:, block], numbers[:, block], self.boundary) for block in blocks]
-        return np.hstack([np.asarray(block) for block in moved]).T[:count].reshape(*shape, self.cells)
+
+        def move(block: np.ndarray) -> np.ndarray:
+            with device_for(width * self.cells):
+                return np.asarray(_advance(lines[:, block], numbers[:, block], self.boundary))
+
+        moved = in_threads(move, list(blocks), width * self.cells * steps.mean())
+        return np.hstack(moved).T[:count].reshape(*shape, self.cells)

@@ -10,11 +10,12 @@ from conservation.identification.weak_form import weak_form
 from conservation.weno import Boundary
 
 COARSE, MEDIUM, FINE = 25, 128, 1024  # cells
-Rounds = list[
-    tuple[float, int, int]
-]  # how many wavelengths the waves may move, the draws, and how many are kept
-# The rounds, and how many of their starts are refined. Each runs only if the ones before left much unexplained.
-NEAR, FAR, FARTHEST = ([(0.4, 96, 2)], 1), ([(0.3, 192, 5), (1.5, 768, 8)], 4), ([(2.0, 3072, 16)], 3)
+# (degree, rounds, starts refined): a stage runs only if those before left much unexplained. Cubics are for
+# separate runs: each sees other values of u, which a high degree can fit by a wrong speed for each.
+# A round is (wavelengths that the waves may move, draws, starts kept).
+Rounds = list[tuple[float, int, int]]
+NEAR, FAR, FARTHEST = [(0.4, 96, 2)], [(0.3, 192, 5), (1.5, 768, 8)], [(2.0, 3072, 16)]
+STAGES = ((3, NEAR, 1), (3, FAR, 4), (10, NEAR, 1), (3, FARTHEST, 3), (10, FAR, 4))
 
 
 def _medium_cells(frames: np.ndarray) -> int:
@@ -73,26 +74,30 @@ def search(
     solver = Solver(_medium_cells(conditions), boundary, free_alpha=True, separate_runs=separate_runs)
     plain, sums = Misfit(conditions, qois, solver), Misfit(conditions, qois, solver, running_sums=True)
     length = wavelength(conditions)
-    # Separate runs each see other values of u, which a high degree can fit by a wrong speed for each.
-    for rounds, tried in (NEAR, FAR, FARTHEST) if separate_runs else ():
-        starts = _starts(conditions, qois, boundary, rounds, degree=3)[:tried]
-        cubic = _slow_first([improve(plain, law, degree=3, iterations=12) for law in starts], length)[0]
-        if cubic.error < good_enough:
-            return cubic if cubic.error < 2 * ROUND_OFF else improve(plain, cubic.law, iterations=25)
     fits: list[Fit] = []
-    for rounds, tried in (NEAR, FAR):
-        for law in _starts(conditions, qois, boundary, rounds, degree=10)[:tried]:
+    for degree, rounds, tried in STAGES:
+        if degree == 3 and not separate_runs:
+            continue
+        starts = _starts(conditions, qois, boundary, rounds, degree)[:tried]
+        if degree == 3:
+            cubic = _slow_first([improve(plain, law, degree=3, iterations=12) for law in starts], length)[0]
+            if cubic.error < good_enough:
+                return cubic if cubic.error < 2 * ROUND_OFF else improve(plain, cubic.law, iterations=25)
+            continue
+        for law in starts:
             law = improve(sums, law, iterations=10, gain=0.05, price=0.3).law if fits else law
             fits.append(improve(plain, law, iterations=25))
             if fits[-1].error < good_enough:
                 return fits[-1]
         best = _slow_first(fits, length)[0]
-        laws = np.array(
-            [best.law, plain.with_dissipation(_weak_law(conditions, qois, boundary, viscous=True))]
-        )
-        viscous = improve(
-            plain, laws[np.abs(plain(laws)).mean(axis=1).argmin()], viscous=True, iterations=10, gain=0.05
-        )
-        if viscous.error < good_enough:
+        if (viscous := _with_viscosity(plain, best.law)).error < good_enough:
             return viscous
     return viscous if viscous.error < CLEARLY * best.error else best
+
+
+def _with_viscosity(misfit: Misfit, law: np.ndarray) -> Fit:
+    """From that inviscid law, or from the weak form's viscous one if it is closer."""
+    weak = _weak_law(misfit.conditions, misfit.qois, misfit.solver.boundary, viscous=True)
+    laws = np.array([law, misfit.with_dissipation(weak)])
+    start = laws[np.abs(misfit(laws)).mean(axis=1).argmin()]
+    return improve(misfit, start, viscous=True, iterations=10, gain=0.05)

@@ -1,6 +1,8 @@
 """Lets the data choose the ends, the viscosity and the solver's grid."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -138,13 +140,17 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     own_grid = replace(found.solver, cells=min(cells, FIT_CELLS))
     clearly = 0.9 if noisy else CLEARLY
 
+    def unless_clearly_beaten(fit: Fit, rival: Callable[[], Fit]) -> Fit:
+        bar = clearly * typical(fit.residuals)
+        return other if bar > ROUND_OFF and typical((other := rival()).residuals) < bar else fit
+
     def fit_on(solver: Solver, law: np.ndarray) -> Fit:
         misfit, was_viscous = Misfit(conditions, qois, solver, noisy=noisy), law[VISCOSITY] > 0
         inviscid = improve(misfit, without(law, VISCOSITY), power=ROBUST, iterations=0 if was_viscous else 12)
-        viscous = improve(
-            misfit, law if was_viscous else inviscid.law, viscous=True, power=ROBUST, iterations=12
+        start = law if was_viscous else inviscid.law
+        return unless_clearly_beaten(
+            inviscid, partial(improve, misfit, start, viscous=True, power=ROBUST, iterations=12)
         )
-        return viscous if typical(viscous.residuals) < clearly * typical(inviscid.residuals) else inviscid
 
     def carries_dissipation(fit: Fit, close: float) -> bool:
         if noisy or fit.solver != own_grid or fit.error > close:
@@ -168,6 +174,6 @@ def _refined(conditions: np.ndarray, qois: np.ndarray, found: Fit, noisy: bool) 
     sharp = fit_on(finer, on_grid.law)
     # The robust loss can write off rare values of u that a higher degree would fit.
     if not sharp.law[VISCOSITY]:
-        richer = improve(Misfit(conditions, qois, finer, noisy=noisy), sharp.law, iterations=6, price=0.3)
-        sharp = richer if typical(richer.residuals) < clearly * typical(sharp.residuals) else sharp
+        misfit = Misfit(conditions, qois, finer, noisy=noisy)
+        sharp = unless_clearly_beaten(sharp, partial(improve, misfit, sharp.law, iterations=6, price=0.3))
     return on_grid if on_grid.error < clearly * sharp.error else sharp
