@@ -1,10 +1,12 @@
 """Every command in a new process, with an empty compile cache and then a filled one, at three sizes."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -77,20 +79,30 @@ COMMANDS = {  # name -> line, from a folder and a scale
 }
 
 
+def peaks_of(pid):
+    """The peak kB of a process and of each of its descendants."""
+    peaks = {}
+    with suppress(OSError):  # it has just ended
+        for kilobytes in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            peaks[pid] = int(kilobytes)
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            peaks |= peaks_of(child)
+    return peaks
+
+
 def launch(folder, program, line):
-    """Run with the compile cache in `folder`, and give the peak memory in MB."""
+    """Run with the compile cache in `folder`, and give the sum of its processes' peak memory in MB."""
     (folder / "t.safetensors").unlink(missing_ok=True)
     environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
     process = subprocess.Popen(
         [*program, *shlex.split(line)], cwd=folder, env=environment, stdout=subprocess.DEVNULL
     )
-    peak = 0
+    peaks = {}
     while process.poll() is None:  # a child's own accounting would start from this process's size
-        with open(f"/proc/{process.pid}/status") as status:
-            peak = max([peak, *(int(row.split()[1]) for row in status if row.startswith("VmHWM"))])
-        time.sleep(0.005)
+        peaks |= peaks_of(process.pid)
+        time.sleep(0.01)
     assert process.returncode == 0
-    return peak / 1024
+    return sum(peaks.values()) / 1024
 
 
 @pytest.fixture
@@ -112,7 +124,8 @@ def test_command(name, scale, command, tmp_path):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_imports_and_compilation_of_a_second_run(name, tmp_path, ledger):
-    line, seconds = COMMANDS[name](tmp_path, 1), []
+    in_one_process = " --jobs 1" * name.startswith(("rates", "evaluate", "verify"))
+    line, seconds = COMMANDS[name](tmp_path, 1) + in_one_process, []
     for _ in range(2):
         peak = launch(tmp_path, [sys.executable, Path(__file__).with_name("startup.py")], line)
         seconds.append(float((tmp_path / "startup.txt").read_text()))
