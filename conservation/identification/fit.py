@@ -10,6 +10,7 @@ from conservation.identification.model import ALPHA, DEGREE, SPEED, VISCOSITY, S
 DEGREES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32])
 INDEPENDENT = 60  # residuals, in effect: a model's errors are strongly correlated
 ROUND_OFF = 3e-5  # of float32 and of the time steps
+CLOSE = 3e-3  # a misfit, on data in [-1, 1]
 SMALL = 0.03  # a change of the residuals over which one Jacobian serves
 CLEARLY, NEARLY = 0.7, 1.25  # times a rival's misfit
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from conservation.identification.fit import CLEARLY, ROUND_OFF, Fit, improve
+from conservation.identification.fit import CLEARLY, CLOSE, ROUND_OFF, Fit, improve
 from conservation.identification.misfit import Misfit
 from conservation.identification.model import PARAMETERS, VISCOSITY, Solver, top_speed
 from conservation.identification.pairs import nearest_shift, wavelength
@@ -82,7 +82,7 @@ def search(
         if degree == 3:
             cubic = _slow_first([improve(plain, law, degree=3, iterations=12) for law in starts], length)[0]
             if cubic.error < good_enough:
-                return cubic if cubic.error < 2 * ROUND_OFF else improve(plain, cubic.law, iterations=25)
+                return _beyond_cubic(plain, cubic)
             continue
         for law in starts:
             law = improve(sums, law, iterations=10, gain=0.05, price=0.3).law if fits else law
@@ -93,6 +93,16 @@ def search(
         if (viscous := _with_viscosity(plain, best.law)).error < good_enough:
             return viscous
     return viscous if viscous.error < CLEARLY * best.error else best
+
+
+def _beyond_cubic(misfit: Misfit, cubic: Fit) -> Fit:
+    """A cubic that leaves something can be a local minimum, so a higher degree also starts afresh."""
+    if cubic.error < 2 * ROUND_OFF:
+        return cubic
+    laws = [cubic.law]
+    if cubic.error > CLOSE:
+        laws += _starts(misfit.conditions, misfit.qois, misfit.solver.boundary, NEAR, degree=10)[:1]
+    return min((improve(misfit, law, iterations=25) for law in laws), key=lambda fit: fit.error)
 
 
 def _with_viscosity(misfit: Misfit, law: np.ndarray) -> Fit:

@@ -10,7 +10,16 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from conservation.identification.dissipation import shared_unless_clearly_worse, with_typical_dissipation
-from conservation.identification.fit import CLEARLY, NEARLY, ROUND_OFF, Fit, degree_of, improve, typical
+from conservation.identification.fit import (
+    CLEARLY,
+    CLOSE,
+    NEARLY,
+    ROUND_OFF,
+    Fit,
+    degree_of,
+    improve,
+    typical,
+)
 from conservation.identification.law import RADIUS, Law
 from conservation.identification.misfit import Misfit
 from conservation.identification.model import ALPHA, PARAMETERS, SPEED, VISCOSITY, Solver, top_speed, without
@@ -27,7 +36,6 @@ from conservation.identification.search import search
 from conservation.prompts import change_of_variables, checked, examples
 from conservation.weno import Boundary
 
-CLOSE = 3e-3  # a misfit, on data in [-1, 1]
 ROBUST = 0.3  # the power of the residuals, once a fit is close
 COMMON = ((0.05, 0.95), (0.25, 0.75), (0.1, 0.6), (0.4, 0.9))  # ranges of quantiles of u
 PAIRS, NOISY_PAIRS = 5, 20
