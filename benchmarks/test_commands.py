@@ -86,7 +86,9 @@ def peaks_of(pid):
         for kilobytes in re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             peaks[pid] = int(kilobytes)
         for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            peaks |= peaks_of(child)
+            # Until it loads its own program, a child shows its parent's memory.
+            if Path(f"/proc/{child}/cmdline").read_bytes() != Path(f"/proc/{pid}/cmdline").read_bytes():
+                peaks |= peaks_of(child)
     return peaks
 
 
