@@ -44,9 +44,8 @@ def require_periodic(conditions: np.ndarray, qois: np.ndarray, boundary: str | N
     change = np.abs(qois - conditions).mean(axis=(-2, -1))
     # Noise moves the mean too, and so does a shock that passes a point sample.
     noise = np.array([noise_level(prompt) for prompt in qois])
-    allowed = np.maximum(0.1 * change, 4 * noise / qois.shape[-1] ** 0.5) + 1e-6 * np.abs(qois).max(
-        axis=(-2, -1)
-    )
+    round_off = 1e-6 * np.abs(qois).max(axis=(-2, -1))
+    allowed = np.maximum(0.1 * change, 4 * noise / qois.shape[-1] ** 0.5) + round_off
     if boundary == "open" or (boundary is None and (drift > allowed).any()):
         raise ValueError(
             "The networks know periodic ends only, but these examples have open ends or do not keep their mass. "

@@ -39,12 +39,10 @@ def with_mesh_error(
     """
     plain, space = fit_to(pairs.observed), problem.domain.space
     large = space.size * 2**space.dimension > MOST_UNKNOWNS[space.dimension]
-    if np.isfinite(plain.sigma) and not (
-        space.curved or large or len(plain.z) * space.weights.size > MOST_TABLE
-    ):
-        with suppress(
-            ValueError
-        ):  # a fit at the edge of the admissible set may be outside it in the finer space
+    large = large or len(plain.z) * space.weights.size > MOST_TABLE
+    if np.isfinite(plain.sigma) and not (space.curved or large):
+        # A fit at the edge of the admissible set may be outside it in the finer space.
+        with suppress(ValueError):
             return _compared(problem, pairs, plain, fit_to)
     return plain, MeshError("unknown")
 
