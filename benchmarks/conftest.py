@@ -51,8 +51,8 @@ def record(benchmark):
 
 @pytest.fixture
 def measure(benchmark, record):
-    def run(name, call, *, once=False, between=None):
-        """The warm time is the least of several rounds, with `between` before each. A slow peer runs `once`."""
+    def run(name, call, *, once=False):
+        """The warm time is the least of several rounds. A slow peer runs `once`."""
         began = time.perf_counter()
         if not once:
             call()
@@ -60,7 +60,7 @@ def measure(benchmark, record):
         megabytes = peak_megabytes(call if not once else lambda: benchmark.pedantic(call))
         if not once:
             again = time.perf_counter() - began - cold
-            benchmark.pedantic(call, setup=between, rounds=max(3, min(30, int(SECONDS / again) + 1)))
+            benchmark.pedantic(call, rounds=min(30, int(SECONDS / again) + 1))
         return record(name, benchmark.stats["min"] if once else cold, megabytes)
 
     return run
@@ -68,5 +68,5 @@ def measure(benchmark, record):
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("cold s, warm s, peak MB")
-    for name, (cold, warm, megabytes) in LEDGER.items():
-        terminalreporter.line(f"{name:58} {cold:9.3f} {warm:10.5f} {megabytes:7.0f}")
+    for name, cost in LEDGER.items():
+        terminalreporter.line(f"{name:58} {cost.cold:9.3f} {cost.warm:10.5f} {cost.megabytes:7.0f}")

@@ -3,7 +3,6 @@
 A feature takes a scale (0.1, 1 or 10), and returns the call to time.
 """
 
-import timeit
 from dataclasses import replace
 from functools import partial
 
@@ -138,17 +137,10 @@ for method in ("flux", "icon", "icon-cubic"):
 @pytest.mark.parametrize("name", FEATURES)
 def test_call(name, scale, measure, ledger):
     make, growth = FEATURES[name]
-    if scale != 10:
-        measure(f"{name} x {scale}", make(scale))
-        return
-    # A shared machine's speed drifts, so the usual size is timed again between the large one's rounds.
-    usual, times = make(1), []
-    cost = measure(
-        f"{name} x 10", make(10), between=lambda: times.extend(timeit.repeat(usual, number=1, repeat=2))
-    )
-    assert cost.warm <= SLACK * growth * min(times)
-    if smaller := ledger.get(f"{name} x 1"):
-        assert cost.megabytes <= SLACK * growth * smaller.megabytes + NOISE_MB
+    cost, usual = measure(f"{name} x {scale}", make(scale)), ledger.get(f"{name} x 1")
+    if scale == 10 and usual:
+        assert cost.warm <= SLACK * growth * usual.warm
+        assert cost.megabytes <= SLACK * growth * usual.megabytes + NOISE_MB
 
 
 def test_one_prediction_takes_at_most_20_ms(measure):

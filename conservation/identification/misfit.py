@@ -43,6 +43,10 @@ class Misfit:
             r = np.add.reduceat(r, edges[:-1], axis=-1) / np.diff(edges)
         return r.reshape(len(laws), -1)
 
+    def ranked(self, laws: np.ndarray) -> np.ndarray:
+        """The laws, closest first."""
+        return laws[np.argsort(np.abs(self(laws)).mean(axis=1))]
+
     def with_dissipation(self, law: np.ndarray) -> np.ndarray:
         """The law with as many dissipations as the solver has, each at the value that takes effect."""
         speeds, alpha = self.solver.speeds(law, self._data[0]), law[ALPHA]

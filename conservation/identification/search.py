@@ -20,8 +20,8 @@ STAGES = ((3, NEAR, 1), (3, FAR, 4), (10, NEAR, 1), (3, FARTHEST, 3), (10, FAR, 
 
 def _medium_cells(frames: np.ndarray) -> int:
     """The data's own grid, or a coarser one that leaves some 24 cells to a wave."""
-    cells = MEDIUM
-    while cells * wavelength(frames) < 24 and cells < FINE:
+    cells, length = MEDIUM, wavelength(frames)
+    while cells * length < 24 and cells < FINE:
         cells *= 2
     return min(cells, frames.shape[-1])
 
@@ -50,15 +50,16 @@ def _starts(
     length = wavelength(conditions)
     cells = COARSE if COARSE * length > 8 else _medium_cells(conditions)
     misfit = Misfit(conditions, qois, Solver(cells, boundary), running_sums=True)
+    shift, weak = nearest_shift(conditions, qois), _weak_law(conditions, qois, boundary)
     fits = []
     for reach, draws, keep in rounds:
         rng, laws = np.random.default_rng(draws), np.zeros((draws, PARAMETERS))
         laws[:, :3] = rng.uniform(-1, 1, (draws, 3)) * rng.uniform(0, 1, (draws, 1)) * (1, 0.8, 0.5)
         laws *= reach * min(1, 1.4 * length)
-        laws[::2, 0] = laws[::2, 0] / 4 + nearest_shift(conditions, qois)
-        laws[0] = _weak_law(conditions, qois, boundary)
+        laws[::2, 0] = laws[::2, 0] / 4 + shift
+        laws[0] = weak
         laws = laws[np.argsort(np.abs(laws).sum(axis=1))]  # laws of similar speed share a block
-        best = laws[np.argsort(np.abs(misfit(laws)).mean(axis=1))[:keep]]
+        best = misfit.ranked(laws)[:keep]
         fits += [improve(misfit, law, degree=degree, iterations=8, gain=0.05, price=0.6) for law in best]
     distinct: list[Fit] = []
     for fit in _slow_first(fits, length):
@@ -108,6 +109,5 @@ def _beyond_cubic(misfit: Misfit, cubic: Fit) -> Fit:
 def _with_viscosity(misfit: Misfit, law: np.ndarray) -> Fit:
     """From that inviscid law, or from the weak form's viscous one if it is closer."""
     weak = _weak_law(misfit.conditions, misfit.qois, misfit.solver.boundary, viscous=True)
-    laws = np.array([law, misfit.with_dissipation(weak)])
-    start = laws[np.abs(misfit(laws)).mean(axis=1).argmin()]
+    start = misfit.ranked(np.array([law, misfit.with_dissipation(weak)]))[0]
     return improve(misfit, start, viscous=True, iterations=10, gain=0.05)

@@ -128,7 +128,7 @@ def _cubic_if_as_good(conditions: np.ndarray, qois: np.ndarray, fit: Fit) -> Fit
     laws = laws[
         top_speed(laws) <= max(top_speed(laws).min(), 5 * top_speed(fit.law))
     ]  # the rest would be slow
-    start = laws[np.abs(misfit(laws)).mean(axis=1).argmin()]
+    start = misfit.ranked(laws)[0]
     cubic = improve(misfit, start, degree=3, viscous=start[VISCOSITY] > 0, iterations=8, gain=0.05)
     return cubic if cubic.error < NEARLY * fit.error + ROUND_OFF else fit
 
