@@ -68,5 +68,5 @@ def measure(benchmark, record):
 
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("cold s, warm s, peak MB")
-    for name, cost in LEDGER.items():
-        terminalreporter.line(f"{name:58} {cost.cold:9.3f} {cost.warm:10.5f} {cost.megabytes:7.0f}")
+    for name, (cold, warm, megabytes) in LEDGER.items():
+        terminalreporter.line(f"{name:58} {cold:9.3f} {warm:10.5f} {megabytes:7.0f}")

@@ -121,7 +121,8 @@ def command(benchmark, record, tmp_path):
 @pytest.mark.parametrize("scale", [0.1, 1, 10])
 @pytest.mark.parametrize("name", COMMANDS)
 def test_command(name, scale, command, tmp_path):
-    command(f"iclpde {name} x {scale}", COMMANDS[name](tmp_path, scale))
+    cost = command(f"iclpde {name} x {scale}", COMMANDS[name](tmp_path, scale))
+    assert scale != 0.1 or cost.warm <= 5, "the small run bounds the time for imports and compilation"
 
 
 @pytest.mark.parametrize("name", COMMANDS)
