@@ -11,6 +11,8 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jax.typing import DTypeLike
 
+from iclpde_errors import InputError
+
 Flux = Callable[[Any], Any]
 
 
@@ -90,14 +92,14 @@ class TracedFlux(eqx.Module):
 
     def __init__(self, flux: Flux, dtype: DTypeLike) -> None:
         if not callable(flux):
-            raise ValueError(f"The flux is {flux!r}, but a function is needed, such as lambda u: u**2 / 2.")
+            raise InputError(f"The flux is {flux!r}, but a function is needed, such as lambda u: u**2 / 2.")
         try:
             with jax.disable_jit():  # opens up inner functions, whose constants would otherwise stay hidden
                 traced = jax.make_jaxpr(lambda u: jnp.asarray(flux(u), dtype).reshape(()))(
                     jnp.zeros((), dtype)
                 )
         except TypeError as error:
-            raise ValueError(
+            raise InputError(
                 "The flux must map each value of u to one number using arithmetic and jax.numpy. Write jnp.sin "
                 f"for np.sin or math.sin, and jnp.where for `if`. JAX said: {str(error).splitlines()[0]}"
             ) from error

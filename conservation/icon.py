@@ -16,6 +16,7 @@ from conservation.networks.blocks import EXAMPLES, Network
 from conservation.networks.compact import CompactIcon
 from conservation.prompts import change_of_variables
 from conservation.training.checkpoints import SHIPPED, Checkpoint, load, shipped
+from iclpde_errors import InputError
 
 # (orientation of x, sign of u, shift): each maps a conservation law to another, and cuts the patches elsewhere.
 SYMMETRIES = np.array([(1, 1, 0), (-1, 1, 1), (1, -1, 2), (-1, -1, 3)])
@@ -27,7 +28,7 @@ def named(method: str | os.PathLike[str] | Checkpoint) -> Checkpoint:
     if method in SHIPPED:
         return shipped(method)
     if not isinstance(method, str | os.PathLike) or not Path(method).is_file():
-        raise ValueError(
+        raise InputError(
             f"The method {method!r} is neither flux, {', '.join(SHIPPED)}, nor a checkpoint file."
         )
     return load(Path(method))
@@ -47,7 +48,7 @@ def require_periodic(conditions: np.ndarray, qois: np.ndarray, boundary: str | N
     round_off = 1e-6 * np.abs(qois).max(axis=(-2, -1))
     allowed = np.maximum(0.1 * change, 4 * noise / qois.shape[-1] ** 0.5) + round_off
     if boundary == "open" or (boundary is None and (drift > allowed).any()):
-        raise ValueError(
+        raise InputError(
             "The networks know periodic ends only, but these examples have open ends or do not keep their mass. "
             "Use the method flux, or set the boundary to periodic if you know that it is."
         )
@@ -92,7 +93,7 @@ def roll_out(
     training never changed variables.
     """
     if reverse and not runs_backward(checkpoint):
-        raise ValueError(
+        raise InputError(
             f"This {checkpoint.plan.network.kind} network knows one forward operator, so it cannot run back in "
             "time. Use flux, icon or icon-cubic."
         )

@@ -14,6 +14,7 @@ from conservation.identification import identify
 from conservation.identification.pairs import records_in
 from conservation.prompts import checked, examples, real_values, require_counts
 from conservation.weno import Boundary
+from iclpde_errors import InputError
 
 if TYPE_CHECKING:
     from conservation.training.checkpoints import Checkpoint
@@ -48,11 +49,11 @@ def predict(
     conditions, qois, question = checked(conditions, qois, question, boundary=boundary)
     require_counts(steps=steps)
     if radius is not None and not 0 < radius < math.inf:
-        raise ValueError(f"radius is {radius}, but it must be positive and finite, or None.")
+        raise InputError(f"radius is {radius}, but it must be positive and finite, or None.")
     try:
         batch = np.broadcast_shapes(qois.shape[:-2], question.shape[:-1])
     except ValueError:
-        raise ValueError(
+        raise InputError(
             f"Examples of shape {qois.shape} do not go with a question of shape {question.shape}. They must be "
             "(..., examples, cells) and (..., cells), with leading axes that broadcast."
         ) from None

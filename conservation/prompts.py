@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conservation.weno import Boundary
+from iclpde_errors import InputError
 
 LEAST_CELLS = 8
 
@@ -16,11 +17,11 @@ def as_array(values: Any, name: str) -> np.ndarray:
     """A NumPy array of `values`, which must hide nothing that the conversion would lose."""
     parts = values if isinstance(values, list | tuple) else [values]
     if any(np.ma.is_masked(part) for part in parts):
-        raise ValueError(f"Found masked values in {name}, but every cell needs a number. Fill them in first.")
+        raise InputError(f"Found masked values in {name}, but every cell needs a number. Fill them in first.")
     try:
         return np.asarray(values)
     except jax.errors.TracerArrayConversionError:
-        raise ValueError(
+        raise InputError(
             f"JAX is tracing {name}, but only `solve` runs under jit, vmap and grad. Pass plain arrays, "
             "with leading axes for a batch."
         ) from None
@@ -29,14 +30,14 @@ def as_array(values: Any, name: str) -> np.ndarray:
 def real_values(values: Any, name: str) -> np.ndarray:
     u = as_array(values, name)
     if u.dtype.kind not in "fiu" or not np.isfinite(u).all():
-        raise ValueError(f"Found NaN, infinite or non-real values in {name}; every cell needs a number.")
+        raise InputError(f"Found NaN, infinite or non-real values in {name}; every cell needs a number.")
     return u
 
 
 def require_counts(**counts: Any) -> None:
     for name, count in counts.items():
         if not isinstance(count, int | np.integer) or count < 1:
-            raise ValueError(f"{name} is {count!r}, but it must be a whole number of at least 1.")
+            raise InputError(f"{name} is {count!r}, but it must be a whole number of at least 1.")
 
 
 def examples(
@@ -57,11 +58,11 @@ def examples(
     arrays = [as_array(record, "a record") for record in (records if several else [records])]  # type: ignore[union-attr]
     shapes = [array.shape for array in arrays]
     if min(map(len, shapes)) < 2 or len({(*shape[:-2], shape[-1]) for shape in shapes}) > 1:
-        raise ValueError(
+        raise InputError(
             f"The records have the shapes {shapes}, but must be (..., frames, cells), alike in all but frames."
         )
     if stride >= (frames := max(shape[-2] for shape in shapes)):
-        raise ValueError(f"The stride is {stride} frames, but must be below the {frames} of a record.")
+        raise InputError(f"The stride is {stride} frames, but must be below the {frames} of a record.")
     arrays = [array[..., ::-1, :] if reverse else array for array in arrays]
     starts = [(array, frame) for array in arrays for frame in range(array.shape[-2] - stride)]
     if count is not None and count < len(starts):
@@ -95,21 +96,21 @@ def checked(
     """The prompt as arrays, or an error that names what is wrong with it."""
     conditions, qois = real_values(conditions, "the conditions"), real_values(qois, "the QoIs")
     if conditions.shape != qois.shape or qois.ndim < 2 or (qois.ndim > 2 and not batched):
-        raise ValueError(
+        raise InputError(
             f"The conditions have shape {conditions.shape} and the QoIs {qois.shape}, but both must be "
             f"({'..., ' * batched}examples, cells). conservation.examples cuts them from a record."
         )
     if not qois.size or qois.shape[-1] < LEAST_CELLS:
-        raise ValueError(
+        raise InputError(
             f"The examples have shape {qois.shape}; at least one of {LEAST_CELLS} cells or more is needed."
         )
     question = qois[..., -1, :] if question is None else real_values(question, "the question")
     if question.shape[-1:] != qois.shape[-1:] or not question.size:
-        raise ValueError(
+        raise InputError(
             f"The question has shape {question.shape}, but needs the examples' {qois.shape[-1]} cells."
         )
     if boundary not in (None, *get_args(Boundary)):
-        raise ValueError(
+        raise InputError(
             f"boundary is {boundary!r}, but it must be 'periodic', 'open', or None to detect it."
         )
     return conditions, qois, question

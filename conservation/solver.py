@@ -15,6 +15,7 @@ from conservation.fluxes import Flux, FluxFamily, TracedFlux
 from conservation.lanes import STENCIL_OPTIONS, device_for, in_threads
 from conservation.prompts import as_array
 from conservation.weno import Boundary, Scheme
+from iclpde_errors import InputError
 
 SAFE_FRACTION = 0.3  # of the longest stable step: a CFL number of 0.52
 CHUNK, VECTOR = 64, 16  # lines that a core advances together, in cache, and in one instruction
@@ -81,7 +82,7 @@ def durations(times: ArrayLike) -> np.ndarray:
     """The intervals from 0 to the first time, and from each to the next."""
     t = np.atleast_1d(np.asarray(times, float))
     if t.ndim != 1 or not t.size or not np.isfinite(t).all() or (np.diff(t, prepend=0) < 0).any():
-        raise ValueError(f"times is {t}, but it must be a list of finite times that rise from 0 or later.")
+        raise InputError(f"times is {t}, but it must be a list of finite times that rise from 0 or later.")
     return np.diff(t, prepend=0)
 
 
@@ -89,33 +90,33 @@ def _check(
     u: Any, length: float, dt: float | None, boundary: str, viscosity: float, alpha: float | None
 ) -> None:
     if u.dtype.kind not in "fiub":
-        raise ValueError(f"u0 has type {u.dtype}, but it must hold real numbers.")
+        raise InputError(f"u0 has type {u.dtype}, but it must hold real numbers.")
     if u.ndim == 0 or u.size == 0 or u.shape[-1] < 5:
-        raise ValueError(f"u0 has shape {u.shape}, but it must be (..., cells) with at least 5 cells.")
+        raise InputError(f"u0 has shape {u.shape}, but it must be (..., cells) with at least 5 cells.")
     if not _traced(u) and not np.isfinite(u).all():
         first = np.argwhere(~np.isfinite(u))[0].tolist()
-        raise ValueError(f"u0 is NaN or infinite at index {first}, but every cell needs a finite value.")
+        raise InputError(f"u0 is NaN or infinite at index {first}, but every cell needs a finite value.")
     if boundary not in get_args(Boundary):
-        raise ValueError(f"boundary is {boundary!r}, but it must be 'periodic' or 'open'.")
+        raise InputError(f"boundary is {boundary!r}, but it must be 'periodic' or 'open'.")
     for name, value in {"length": length, "dt": dt}.items():
         if value is not None and not 0 < value < math.inf:
-            raise ValueError(f"{name} is {value}, but it must be positive and finite.")
+            raise InputError(f"{name} is {value}, but it must be positive and finite.")
     for name, value in {"viscosity": viscosity, "alpha": alpha}.items():
         if value is not None and not _traced(value) and not 0 <= value < math.inf:
-            raise ValueError(f"{name} is {value}, but it must be finite and at least 0.")
+            raise InputError(f"{name} is {value}, but it must be finite and at least 0.")
 
 
 def _per_line(family: FluxFamily, lines: Array) -> FluxFamily:
     def spread(parameter: Any) -> Any:
         shape = np.shape(parameter)
         if shape[-1:] not in ((), (1,), lines.shape[1:]):
-            raise ValueError(f"The flux has {shape[-1]} members, but u0 has {lines.shape[1]} lines.")
+            raise InputError(f"The flux has {shape[-1]} members, but u0 has {lines.shape[1]} lines.")
         return jnp.broadcast_to(jnp.asarray(parameter, lines.dtype), (*shape[:-1], lines.shape[1]))
 
     family = jax.tree.map(spread, family, is_leaf=lambda node: isinstance(node, list | tuple))
     nested = any(parameter.ndim > 1 for parameter in jax.tree.leaves(family))
     if nested and jax.eval_shape(lambda u: family(u), lines[0]).shape != lines.shape[1:]:
-        raise ValueError(
+        raise InputError(
             "The flux's parameters have an axis too many. Give each as a flat array, one per line."
         )
     return family
@@ -145,23 +146,23 @@ def _steps(intervals: np.ndarray, stable: Array, dt: float | None) -> np.ndarray
     """The (intervals, lines) numbers of steps."""
     if _traced(stable):
         if dt is None:
-            raise ValueError("Under jit or vmap the wave speed is not known in advance, so pass dt.")
+            raise InputError("Under jit or vmap the wave speed is not known in advance, so pass dt.")
         longest = np.full(stable.shape, dt)
     else:
         limit = np.asarray(stable, float)
         if not (limit > 0).all():
-            raise ValueError(
+            raise InputError(
                 "The flux has no finite value or slope somewhere in the range of u0, so no step is stable."
             )
         if dt is not None and dt > limit.min():
-            raise ValueError(
+            raise InputError(
                 f"dt = {dt:g} is unstable: these wave speeds, viscosity and cells allow at most {limit.min():.3g}. "
                 "Leave dt out to have it chosen."
             )
         longest = SAFE_FRACTION * limit if dt is None else np.full(limit.shape, dt)
     steps = np.ceil(intervals[:, None] / longest * (1 - 1e-9))
     if steps.sum(axis=0).max() > MOST_STEPS:
-        raise ValueError(
+        raise InputError(
             f"This needs {steps.sum(axis=0).max():.1e} steps, over {MOST_STEPS:.0e}. Check the units."
         )
     return steps.astype(np.int32)
@@ -207,7 +208,7 @@ def evolve_in_chunks(
         with device_for(u.size), jax.enable_x64(x64):  # each thread has its own settings
             solved, blown = _evolve_compiled(u, spans, steps, family or flux, scheme, boundary)
         if blown:
-            raise ValueError(BLOW_UP)
+            raise InputError(BLOW_UP)
         new = order[start : start + size]  # the last chunk overlaps the one before
         frames[new] = np.asarray(solved)[-len(new) :]
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from iclpde_errors import InputError
+
 Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer]
 Mask = NDArray[np.bool_]
@@ -15,19 +17,19 @@ def checked(name: str, values: ArrayLike, shape: tuple[int | str, ...]) -> Array
     """`values` as finite floats. In `shape` a number is a required length and a word names a free axis."""
     array = np.asarray(values)
     if array.dtype.kind in "cSU":
-        raise ValueError(f"{name} has the type {array.dtype.name}, but real numbers are needed. Convert it.")
+        raise InputError(f"{name} has the type {array.dtype.name}, but real numbers are needed. Convert it.")
     array = array.astype(np.float64, copy=False)
     if array.ndim != len(shape) or any(
         not isinstance(needed, str) and needed != length
         for needed, length in zip(shape, array.shape, strict=True)
     ):
-        raise ValueError(
+        raise InputError(
             f"{name} has shape {array.shape}, but ({', '.join(map(str, shape))}) is needed. "
             "Check the order of its axes, and that it belongs to this mesh and family."
         )
     if not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
-        raise ValueError(
+        raise InputError(
             f"{name} holds {array[index]} at index {index}, but finite numbers are needed. "
             "Repair or remove that entry."
         )
@@ -42,5 +44,5 @@ def batches(count: int, width: int) -> list[slice]:
 
 def not_negative(name: str, value: float) -> float:
     if not 0 <= value < np.inf:
-        raise ValueError(f"{name} is {value}, but a finite number >= 0 is needed. Use 0 for none.")
+        raise InputError(f"{name} is {value}, but a finite number >= 0 is needed. Use 0 for none.")
     return value

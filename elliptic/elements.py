@@ -12,6 +12,7 @@ from elliptic.arrays import Array, Indices, checked
 from elliptic.locate import locate, shape_functions
 from elliptic.space import Space
 from elliptic.threads import in_threads
+from iclpde_errors import InputError
 
 ELEMENTS = {
     skfem.refdom.RefLine: {"P1": skfem.ElementLineP1, "P2": skfem.ElementLineP2},
@@ -26,7 +27,7 @@ DOMAINS = {"interval": 1, "square": 2, "lshape": 2, "cube": 3}
 def uniform_mesh(domain: str, cells: int, element: str = "P1") -> skfem.Mesh:
     """The unit "interval", "square" or "cube", or the "lshape" (-1, 1)^2 less [0, 1)^2; h = 1 / cells."""
     if domain not in DOMAINS or not isinstance(cells, int | np.integer) or cells < 1:
-        raise ValueError(
+        raise InputError(
             f"Got the domain {domain!r} with {cells} cells, but one of {', '.join(DOMAINS)} "
             "with a whole number of at least 1 cell per side is needed."
         )
@@ -52,7 +53,7 @@ class FiniteElements(Space):
         choices = ELEMENTS.get(mesh.refdom, {})
         element = element or next((name for name, kind in choices.items() if kind is mesh.elem), None)
         if element not in choices:
-            raise ValueError(
+            raise InputError(
                 f"The element {element!r} does not fit a mesh of {mesh.refdom.name.lower()} cells. "
                 f"Use {' or '.join(choices) or 'simplices, quadrilaterals or hexahedra'}."
             )
@@ -69,7 +70,7 @@ class FiniteElements(Space):
             basis = skfem.Basis(mesh, self.element, quadrature=(X[:, :distinct], np.ones(distinct)))
         if not (basis.dx > 0).all():
             cell = np.argmin(basis.dx.min(1))
-            raise ValueError(
+            raise InputError(
                 f"The cell with corners {mesh.p[:, mesh.t[:, cell]].T.tolist()} is flat, but every cell "
                 "needs a positive size. Repair the mesh there."
             )
@@ -77,7 +78,7 @@ class FiniteElements(Space):
         boundary = _boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
         self.interior = np.setdiff1d(np.flatnonzero(np.bincount(self.cell_nodes.ravel())), boundary)
         if not len(self.interior):
-            raise ValueError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
+            raise InputError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
         numbers = np.full(basis.N, -1, np.int32)
         numbers[self.interior] = np.arange(len(self.interior))
         values = shape_functions(self.element, X)[0]

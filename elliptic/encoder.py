@@ -13,6 +13,7 @@ from elliptic.linear import DENSE_LIMIT, Solver, dense
 from elliptic.projection import nominal
 from elliptic.prompt import Prompt
 from elliptic.space import Space
+from iclpde_errors import InputError
 
 # None for all the basis functions, a matrix W (rows, R), or a function that applies W^T along the last axis.
 Tests = Array | Solver | None
@@ -57,7 +58,7 @@ def encode(family: Family, prompt: Prompt, tests: Tests = None) -> WeakSystem:
 def smooth_tests(space: Space, count: int) -> Array:
     """The `count` smoothest eigenfunctions of the Laplacian, orthonormal in L2."""
     if not 0 < count <= space.size:
-        raise ValueError(f"Got {count} test functions, but the space has room for 1 to {space.size}.")
+        raise InputError(f"Got {count} test functions, but the space has room for 1 to {space.size}.")
     stiffness, mass = space.stiffness(), space.mass()
     if space.size <= max(DENSE_LIMIT, 2 * count):
         return eigh(dense(stiffness), dense(mass), subset_by_index=(0, count - 1))[1]

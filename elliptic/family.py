@@ -14,6 +14,7 @@ from elliptic.dissection import Cholesky, Dissection
 from elliptic.linear import DENSE_LIMIT, Solver, definite_solver, least_squares
 from elliptic.space import Field, Space
 from elliptic.threads import in_threads
+from iclpde_errors import InputError
 
 STACKED_ROWS = 2**14
 
@@ -48,7 +49,7 @@ class Family:
         self.rows, self.unknowns = self.base.shape
         for k, matrix in enumerate([self.base, *modes]):
             if np.shape(matrix) != self.base.shape:
-                raise ValueError(
+                raise InputError(
                     f"A_{k} has shape {np.shape(matrix)}, but A_0 has {self.base.shape}. "
                     "Assemble all the matrices in one basis."
                 )
@@ -92,7 +93,7 @@ class Family:
 
     def require_modes(self) -> None:
         if not self.size:
-            raise ValueError(
+            raise InputError(
                 "The family has no modes, so there is nothing to estimate. Give it at least one."
             )
 
@@ -186,7 +187,7 @@ class EllipticFamily(Family):
     def require_positive(self, z: Array) -> None:
         a = self.a(z)
         if a.min() <= 0:
-            raise ValueError(
+            raise InputError(
                 f"a is {a.min():.4g} at {self.space.describe_point(int(a.argmin()))}, but it must be "
                 "positive everywhere. Raise its known part, or narrow the range of its coefficients."
             )
@@ -209,7 +210,7 @@ class EllipticFamily(Family):
         try:
             return Cholesky(A, self._dissection) if sparse.issparse(A) else definite_solver(A)
         except np.linalg.LinAlgError:
-            raise ValueError(
+            raise InputError(
                 f"V falls to {self.V(z).min():.4g}, which makes the operator indefinite. V >= 0 is needed: "
                 "raise its known part, or narrow the range of its coefficients."
             ) from None

@@ -14,6 +14,7 @@ from elliptic.problem import Box, Problem
 from elliptic.projection import nominal, project
 from elliptic.prompt import Prompt
 from elliptic.threads import one_thread
+from iclpde_errors import InputError
 
 InnerSolver = Callable[[Array, Array, Array], ArrayLike]  # (Z, G, b) -> the z with Z^T G z = Z^T b
 INFORMATION_TOLERANCE = 1e-13  # on eigenvalues of Z^T Z scaled to a unit diagonal
@@ -74,7 +75,7 @@ def whitened_instruments(
     scaled to unit length, so the eigenvalues of Z^T G are of order K at most.
     """
     if passes < 1:
-        raise ValueError(f"Got {passes} passes, but at least one is needed. Two is the default.")
+        raise InputError(f"Got {passes} passes, but at least one is needed. Two is the default.")
     prompt.require_shape(family.rows, family.unknowns)
     prompt = prompt.condensed()
     z = nominal(family, box) if start is None else checked("start", start, (family.size,))
@@ -100,7 +101,7 @@ def cramer_rao(family: Family, z: ArrayLike, prompt: Prompt, sigma: float) -> Ar
     J = sensitivities(family, checked("z", z, (family.size,)), prompt.condensed())
     information = Information(J.T @ J)
     if len(information.null_directions):
-        raise ValueError(
+        raise InputError(
             f"These loads determine {information.root.shape[1]} of {family.size} coefficients, so the "
             "bound is infinite. Add pairs, or remove the modes that depend on others."
         )

@@ -17,6 +17,7 @@ from elliptic.projection import box_floors, is_elliptic, nearest, nominal, proje
 from elliptic.prompt import Prompt
 from elliptic.threads import one_thread
 from elliptic.uncertainty import NoiseKind, classify_noise, covariance, outliers
+from iclpde_errors import InputError
 
 LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean
 MOST_STEPS, MOST_HALVINGS, MOST_REFITS = 100, 20, 5
@@ -67,7 +68,7 @@ def invert(
     probe = None if sensors is None else family.space.probe(locations)
     pairs = Prompt(loads, checked("observed", observed, (len(loads), len(locations))))
     if not pairs.solutions.any():
-        raise ValueError("Every observed value of u is 0, which says nothing about the coefficients.")
+        raise InputError("Every observed value of u is 0, which says nothing about the coefficients.")
     family.require_modes()
     left_out = np.zeros(pairs.solutions.shape, bool)
     for _ in range(1 + MOST_REFITS):
@@ -208,7 +209,7 @@ def _line_search(
 
     current = cost(misfit)
     for halvings in range(tries):
-        with suppress(ValueError):  # the operator is indefinite there
+        with suppress(InputError):  # the operator is indefinite there
             trial = misfit.at(misfit.z + step / 2**halvings)
             if cost(trial) <= current or (not halvings and _negligible(trial, misfit)):
                 return trial, not halvings

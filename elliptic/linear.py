@@ -10,6 +10,7 @@ from scipy.linalg import lapack, lstsq
 from scipy.sparse.linalg import lsmr, splu
 
 from elliptic.arrays import Array, Matrix, checked, not_negative
+from iclpde_errors import InputError
 
 Solver = Callable[[Array], Array]
 DENSE_LIMIT = 300  # unknowns up to which dense factors beat sparse ones
@@ -92,7 +93,7 @@ def _sparse_least_squares(A: Matrix, loads: Array, gamma: float) -> Array:
     # A is rank deficient. LSMR, started from 0, converges to the solution of least norm.
     runs = [lsmr(A, f, np.sqrt(gamma), 1e-14, 1e-14, conlim=0, maxiter=50 * columns) for f in loads.T]
     if any(run[1] == 7 for run in runs):
-        raise ValueError(
+        raise InputError(
             f"The {rows} x {columns} matrix is singular and too ill-conditioned to solve by iteration. "
             "Pass gamma > 0."
         )

@@ -5,6 +5,7 @@ import skfem
 from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Indices
+from iclpde_errors import InputError
 
 SLACK = 1e-3  # of a cell: points on the boundary may have been rounded in print
 MOST_CANDIDATES = 2048
@@ -42,7 +43,7 @@ def locate(mesh: skfem.Mesh, points: Array) -> tuple[Indices, Array]:
         tried = ranks[-1]
     if (outside > SLACK).any():
         first = np.argmax(outside > SLACK)
-        raise ValueError(
+        raise InputError(
             f"Point {first + 1}, {tuple(points[first].tolist())}, is outside the mesh, which spans "
             f"{tuple(mesh.p.min(1).tolist())} to {tuple(mesh.p.max(1).tolist())}. "
             "Check the points' units and the order of their coordinates."

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from elliptic.arrays import Array
 from elliptic.space import Space
+from iclpde_errors import InputError
 
 Mode = Callable[..., Array]
 MOST_NYSTROM_POINTS = 1500
@@ -52,7 +53,7 @@ def karhunen_loeve_modes(
     variances, vectors = eigh(roots[:, None] * kernel(cdist(points, points)) * roots)
     resolved = int(np.sum(variances > 1e-13 * variances[-1]))
     if not 0 < count <= resolved:
-        raise ValueError(
+        raise InputError(
             f"Got {count} modes, but this covariance has 1 to {resolved} above round-off on this mesh. "
             "Ask for fewer, or shorten the correlation length."
         )

@@ -12,6 +12,7 @@ from elliptic.elements import finite_elements
 from elliptic.family import EllipticFamily, Family
 from elliptic.modes import cosine_modes, sine_modes
 from elliptic.prompt import Prompt
+from iclpde_errors import InputError
 
 Case = Literal["source", "operator", "joint"]
 CASES: tuple[Case, ...] = ("source", "operator", "joint")
@@ -24,7 +25,7 @@ class Box:
     def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
         self.low, self.high = np.broadcast_arrays(np.asarray(low, np.float64), np.asarray(high, np.float64))
         if self.low.ndim != 1 or not (self.low <= self.high).all():
-            raise ValueError(
+            raise InputError(
                 f"The box runs from {self.low} to {self.high}, but low <= high is needed, "
                 "with an entry for each coefficient."
             )
@@ -94,7 +95,7 @@ class Problem(Generic[FamilyKind, TaskKind]):
         `solved_on` is the same problem on a finer mesh, whose solutions are then interpolated on this one.
         """
         if pairs < 1:
-            raise ValueError(f"Got {pairs} pairs, but a prompt needs at least one.")
+            raise InputError(f"Got {pairs} pairs, but a prompt needs at least one.")
         z = checked("z", z, (self.family.size,))
         weights = np.column_stack([np.ones(pairs), rng.standard_normal((pairs, len(self.loads.modes)))])
         loads = weights[:, 1:] @ self.loads.modes + self.loads.mean
@@ -120,7 +121,7 @@ class Problem(Generic[FamilyKind, TaskKind]):
             and isinstance(finer.family, EllipticFamily)
             and len(finer.loads.modes) == len(self.loads.modes)
         ):
-            raise ValueError("solved_on must be the same elliptic family and loads on another mesh.")
+            raise InputError("solved_on must be the same elliptic family and loads on another mesh.")
         space = self.family.space
         if finer not in self._probes:
             self._probes[finer] = finer.family.space.probe(space.nodes)
@@ -146,7 +147,7 @@ def reference_problem(
     case has a = 1, V = 20 and a hidden source of 10 times three cosine modes. The "joint" case has all 11.
     """
     if case not in CASES:
-        raise ValueError(f"The case is {case!r}, but one of {', '.join(CASES)} is needed.")
+        raise InputError(f"The case is {case!r}, but one of {', '.join(CASES)} is needed.")
     space = finite_elements("square", cells, element)
     family = EllipticFamily(
         space,
@@ -161,5 +162,5 @@ def reference_problem(
 
 def _checked_side(noisy: str) -> str:
     if noisy not in ("f", "u"):
-        raise ValueError(f"The noise is on {noisy!r}, but 'f' or 'u' is needed.")
+        raise InputError(f"The noise is on {noisy!r}, but 'f' or 'u' is needed.")
     return noisy

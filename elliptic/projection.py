@@ -9,6 +9,7 @@ from scipy.linalg import cholesky, solve_triangular
 from elliptic.arrays import Array, checked
 from elliptic.family import Coefficient, EllipticFamily, Family
 from elliptic.linear import unit_diagonal
+from iclpde_errors import InputError
 
 if TYPE_CHECKING:
     from elliptic.problem import Box
@@ -27,7 +28,7 @@ def is_elliptic(family: Family, z: Array) -> bool:
     if family.V(z).min() < 0:
         try:
             family.solver(z)
-        except ValueError:
+        except InputError:
             return False
     return True
 
@@ -125,8 +126,8 @@ def _least_distance(metric: Array | None, normals: Array, shortfalls: Array) -> 
     return solve_triangular(root, step)
 
 
-def _infeasible() -> ValueError:
-    return ValueError(
+def _infeasible() -> InputError:
+    return InputError(
         "No choice of coefficients makes a positive and V non-negative everywhere, as the equation needs. "
         "Give a a positive known part or a constant mode, or widen the coefficients' range."
     )

@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from elliptic.arrays import Array, checked
+from iclpde_errors import InputError
 
 
 class Prompt:
@@ -16,7 +17,7 @@ class Prompt:
 
     def __init__(self, loads: ArrayLike, solutions: ArrayLike, weights: ArrayLike | None = None) -> None:
         if not np.size(loads):
-            raise ValueError("The prompt is empty, but at least one pair (f, u) is needed. Add a pair.")
+            raise InputError("The prompt is empty, but at least one pair (f, u) is needed. Add a pair.")
         self.loads = checked("loads", loads, ("pairs", "rows"))
         pairs = len(self.loads)
         self.solutions = checked("solutions", solutions, (pairs, "unknowns"))
@@ -30,7 +31,7 @@ class Prompt:
 
     def require_shape(self, rows: int, unknowns: int) -> None:
         if (self.loads.shape[1], self.solutions.shape[1]) != (rows, unknowns):
-            raise ValueError(
+            raise InputError(
                 f"The prompt has loads of length {self.loads.shape[1]} and solutions of length "
                 f"{self.solutions.shape[1]}, but the family needs {rows} and {unknowns}. "
                 "Give a row per pair, without the boundary nodes."

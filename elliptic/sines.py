@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from elliptic.arrays import Array, checked
 from elliptic.space import Space
+from iclpde_errors import InputError
 
 
 class SineBasis(Space):
@@ -14,7 +15,7 @@ class SineBasis(Space):
 
     def __init__(self, modes: int, dimension: int = 1, *, gauss_points: int | None = None) -> None:
         if modes < 1 or dimension not in (1, 2, 3):
-            raise ValueError(
+            raise InputError(
                 f"Got {modes} modes in dimension {dimension}, but modes >= 1 in 1D, 2D or 3D are needed."
             )
 

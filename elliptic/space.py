@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from elliptic.arrays import Array, Indices, Matrix
+from iclpde_errors import InputError
 
 # A number, a function of (x), (x, y) or (x, y, z), a value per cell, or a value per quadrature point.
 Field = float | Callable[..., Any] | Array
@@ -53,14 +54,14 @@ class Space(ABC):
         with np.errstate(all="ignore"):
             values = np.asarray(field(*self.points) if callable(field) else field, dtype=np.float64)
         if values.shape not in [(), self.weights.shape[:1], self.weights.shape]:
-            raise ValueError(
+            raise InputError(
                 f"{name} gives values of shape {values.shape}, but one number, one per cell "
                 f"({len(self.weights)}) or one per point is needed. Pass a function of the coordinates."
             )
         values = np.broadcast_to(values[:, None] if values.ndim == 1 else values, self.weights.shape)
         if not np.isfinite(values).all():
             where = np.argmin(np.isfinite(values))
-            raise ValueError(
+            raise InputError(
                 f"{name} is {values.flat[where]} at {self.describe_point(int(where))}, but it must be finite "
                 "on the whole domain. Look for a division by zero, or a root or logarithm of a negative."
             )
@@ -96,7 +97,7 @@ class Space(ABC):
     def gram(self, norm: Norm) -> sparse.csr_array:
         """The matrix X with |u|^2 = u^T X u. That of the energy norm is the operator's own matrix."""
         if norm not in ("L2", "H1", "H1-seminorm"):
-            raise ValueError(f"The norm is {norm!r}, but 'L2', 'H1' or 'H1-seminorm' is needed.")
+            raise InputError(f"The norm is {norm!r}, but 'L2', 'H1' or 'H1-seminorm' is needed.")
         if norm == "H1":
             return self.stiffness() + self.mass()
         return self.mass() if norm == "L2" else self.stiffness()

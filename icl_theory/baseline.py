@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from iclpde_errors import InputError
+
 
 class Baseline(NamedTuple):
     P: NDArray
@@ -23,7 +25,7 @@ class Baseline(NamedTuple):
         `pairs` may be infinite. Only sums and products are used, so the entries may be symbols.
         """
         if not pairs > 0:
-            raise ValueError(f"Got {pairs} pairs, but a prompt needs at least one.")
+            raise InputError(f"Got {pairs} pairs, but a prompt needs at least one.")
         P, Q = self
         Y, PT = Q @ F @ Q.T, P @ T
         bias = _squared_norm(PT @ F @ Q - T, F)

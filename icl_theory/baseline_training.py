@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_theory.baseline import Baseline
+from iclpde_errors import InputError
 
 Step = Callable[[NDArray], NDArray]
 
@@ -20,7 +21,7 @@ def train_baseline(moments: NDArray, queries: NDArray, answers: NDArray, sweeps:
     """
     tasks, d = queries.shape
     if moments.shape != (tasks, d, d) or answers.shape != (tasks, d) or tasks < d**2:
-        raise ValueError(
+        raise InputError(
             f"Got moments {moments.shape}, queries {queries.shape} and answers {answers.shape}; needed "
             "(N, d, d), (N, d) and (N, d) with N >= d^2. Give one prompt and one query for each task."
         )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from icl_theory.iterations import as_preconditioner, contraction_factor
 from icl_theory.systems import checked_system, normal_matrix
+from iclpde_errors import InputError
 
 TERMS = ("architecture", "depth", "model", "second order", "statistical", "Galerkin")
 COERCIVE, DEFINITE, CONTRACTS = (
@@ -77,14 +78,14 @@ class MainTheorem:
     ) -> None:
         G, self.z, block = np.asarray(G, dtype=float), np.asarray(z, dtype=float), np.atleast_2d(noise)
         if G.ndim != 2 or self.z.shape != G.shape[1:] or block.shape != block.T.shape or len(G) % len(block):
-            raise ValueError(
+            raise InputError(
                 f"Got G {G.shape}, z {self.z.shape} and noise {block.shape}; needed (pairs R, K), (K,) and a "
                 "variance or (R, R). Give one task at a time."
             )
         G, mean = checked_system(G, G @ self.z + model_error, ridge)
         variances, self.B = np.linalg.eigvalsh(block), as_preconditioner(preconditioner, len(self.z))
         if not variances[0] >= -1e-12 * variances[-1]:
-            raise ValueError(f"Got a noise variance of {variances[0]:.3g}; needed one of at least 0.")
+            raise InputError(f"Got a noise variance of {variances[0]:.3g}; needed one of at least 0.")
         self.geometry, self.ridge, self.H = geometry, ridge, normal_matrix(G, ridge)
         self._noise_moment = G.T @ (block @ G.reshape(-1, len(block), len(self.z))).reshape(G.shape)
         self._noise_norm, self._model = variances[-1], np.linalg.norm(np.broadcast_to(model_error, len(G)))
@@ -94,7 +95,7 @@ class MainTheorem:
     def bound(self, steps: float) -> Bound:
         """The bound after this many Richardson steps: L for L layers, but 2^L with the doubling head."""
         if not steps >= 0:
-            raise ValueError(f"Got {steps} steps; needed at least 0.")
+            raise InputError(f"Got {steps} steps; needed at least 0.")
         if not all(self.hypotheses.values()):
             return Bound(self.hypotheses, dict.fromkeys(TERMS, np.inf), {})
         geometry, chi, alpha = self.geometry, self.defect, self.geometry.coercivity

@@ -14,6 +14,7 @@ from icl_theory.iterations import as_preconditioner, refuse_divergence
 from icl_theory.systems import check_depth, checked_instruments, checked_system, normal_matrix
 from icl_theory.tokens import channels, instrument_tokens
 from icl_theory.transformer import FeedForward, Linear, LinearAttention, Transformer, forward
+from iclpde_errors import InputError
 
 DEEPEST = 90  # by then a direction of relative size 1e-13 has converged, and round-off is about to
 MOST_TOKENS = 2**14
@@ -139,8 +140,8 @@ def _run_group(model: Transformer, tokens: NDArray) -> Solution | None:
     return None
 
 
-def _undetermined(G: NDArray, ridge: float) -> ValueError:
-    return ValueError(
+def _undetermined(G: NDArray, ridge: float) -> InputError:
+    return InputError(
         f"The {G.shape[-2]} equations do not determine all {G.shape[-1]} coefficients at ridge = {ridge:g}: "
         "the system is singular to working precision. Add prompt pairs, drop dependent columns or raise the "
         "ridge."

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from icl_theory.systems import apply, check_depth, checked_system, moment, normal_matrix
+from iclpde_errors import InputError
 
 
 def spectrum_ends(H: NDArray) -> tuple[NDArray, NDArray]:
@@ -18,7 +19,7 @@ def spectrum_ends(H: NDArray) -> tuple[NDArray, NDArray]:
     spectrum = np.linalg.eigvalsh(H)
     least, greatest = spectrum[..., :1, None], spectrum[..., -1:, None]
     if (least <= np.finfo(float).eps * greatest).any():
-        raise ValueError(
+        raise InputError(
             f"Got a singular H, with least eigenvalue {least.min():.3g}; needed a positive definite one. "
             "Add prompt pairs or a ridge."
         )
@@ -35,7 +36,7 @@ def jacobi(H: NDArray, damping: float | None = None) -> NDArray:
     """B = damping * diag(H)^-1. The default is the best damping; 1/K is always safe, and 1 often diverges."""
     diagonal = np.diagonal(H, axis1=-2, axis2=-1)[..., None]
     if (diagonal <= 0).any():
-        raise ValueError(
+        raise InputError(
             "Got a zero on the diagonal of H; needed positive ones. Drop that column or add a ridge."
         )
     if damping is None:
@@ -50,7 +51,7 @@ def as_preconditioner(preconditioner: ArrayLike, unknowns: int) -> NDArray:
         return B * np.eye(unknowns)
     if B.shape[-2:] == (unknowns, unknowns) and np.isfinite(B).all():
         return B
-    raise ValueError(
+    raise InputError(
         f"Got the preconditioner {B if B.ndim == 0 else f'of shape {B.shape}'}; needed a positive step or a "
         f"finite matrix (..., {unknowns}, {unknowns}). Try best_scalar(H) or jacobi(H)."
     )
@@ -69,7 +70,7 @@ def refuse_divergence(H: NDArray, preconditioner: ArrayLike, momentum: ArrayLike
     """Raise if the error grows. A factor of 1 is allowed: it belongs to directions that are never updated."""
     factor = contraction_factor(H, preconditioner, momentum)
     if (diverges := factor > 1 + 1e-10).any():
-        raise ValueError(
+        raise InputError(
             f"The step diverges on {diverges.sum()} of {diverges.size} tasks: a layer multiplies the error "
             f"by up to {factor.max():.6g}, and needs a factor below 1. Try a smaller step (a scalar one must "
             f"be below 2/mu_max = {2 / np.linalg.matrix_norm(H, ord=2).max():.3g}), or solve_ridge, which "

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
+from iclpde_errors import InputError
+
 FLOOR_MARGIN = 10.0  # a point counts only if it lies this many times above the floor
 FLAT = 1 / 3  # a curve has levelled off once it falls at less than this share of its earlier slope
 
@@ -69,7 +71,7 @@ def fit_rate(
     floor = _find_floor(position, mean) if floor is None else floor
     used = mean > FLOOR_MARGIN * floor
     if used.sum() < 2:
-        raise ValueError(
+        raise InputError(
             f"{used.sum()} of {len(x)} errors lie more than {FLOOR_MARGIN:g} times above the floor "
             f"{floor:.3g}, and a rate needs two. Measure where the error is larger."
         )
@@ -115,22 +117,22 @@ def _checked(
 ) -> tuple[NDArray, NDArray]:
     x, errors = np.asarray(x, dtype=float), np.asarray(errors, dtype=float)
     if x.ndim != 1 or errors.ndim not in (1, 2) or len(errors) != len(x) or errors.size == 0:
-        raise ValueError(
+        raise InputError(
             f"Got x of shape {x.shape} and errors of shape {errors.shape}; needed (n,) with (n,) or "
             "(n, samples). Give one row of errors for each x."
         )
     if not np.isfinite(x).all() or len(np.unique(x)) < len(x) or not (geometric or (x > 0).all()):
-        raise ValueError(
+        raise InputError(
             f"Got x = {x}; needed distinct finite values, positive for a power law. Put repeated runs in "
             "the columns of errors, and pass geometric=True for a rate in exp(x)."
         )
     if (wrong := ~np.isfinite(errors) | (errors < 0)).any():
-        raise ValueError(
+        raise InputError(
             f"Got the error {errors[wrong][0]} at x = {x[np.nonzero(wrong)[0][0]]:g}; needed finite, "
             "non-negative errors. Pass norms or squared norms."
         )
     if not 0 < confidence < 1 or not (floor is None or floor >= 0):
-        raise ValueError(
+        raise InputError(
             f"Got confidence {confidence} and floor {floor}; needed 0 < confidence < 1, such as 0.95, and a "
             "floor that is None or at least 0."
         )

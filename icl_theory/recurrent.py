@@ -19,6 +19,7 @@ from icl_theory.iterations import as_preconditioner, refuse_divergence
 from icl_theory.systems import check_depth, check_ridge, checked_system, normal_matrix
 from icl_theory.tokens import channels, row_tokens
 from icl_theory.transformer import Array, Block, FeedForward, Linear, Transformer, forward
+from iclpde_errors import InputError
 
 
 class Layout(NamedTuple):
@@ -102,7 +103,7 @@ class RichardsonTransformer:
         G, b = checked_system(G, b, self.ridge)
         shape = (self.routing.rows or G.shape[-2], len(self.routing.layout.g))
         if G.shape[-2:] != shape:
-            raise ValueError(
+            raise InputError(
                 f"Got G with {G.shape[-2]} rows and {G.shape[-1]} columns, but these weights need {shape[0]} "
                 f"and {shape[1]}. Build the routing for this shape."
             )

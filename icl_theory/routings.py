@@ -7,6 +7,7 @@ from scipy.special import softmax
 from icl_theory.recurrent import Layout, Routing, gated_units
 from icl_theory.tokens import mirrored_tokens
 from icl_theory.transformer import LinearAttention, PooledSoftmaxAttention
+from iclpde_errors import InputError
 
 
 def linear_heads(projections: ArrayLike) -> Routing:
@@ -94,7 +95,7 @@ def _attention(G: NDArray, p: NDArray, temperature: float) -> NDArray:
 
 def _checked_queries(directions: ArrayLike, rows: int, temperature: float) -> NDArray:
     if rows < 1 or not 0 < temperature < np.inf:
-        raise ValueError(
+        raise InputError(
             f"Got rows = {rows} and temperature = {temperature}; needed at least one row and a positive, "
             "finite temperature. Try the number of rows of G, and 100 times its largest entry."
         )
@@ -104,7 +105,7 @@ def _checked_queries(directions: ArrayLike, rows: int, temperature: float) -> ND
 def _checked(weights: ArrayLike, name: str, shape: str, axes: int) -> NDArray:
     weights = np.asarray(weights, dtype=float)
     if weights.ndim not in (axes - 1, axes) or weights.size == 0 or not np.isfinite(weights).all():
-        raise ValueError(
+        raise InputError(
             f"Got {name} of shape {weights.shape}; needed finite numbers as {shape}. Try np.eye(K)."
         )
     return weights.reshape(-1, *weights.shape[1 - axes :])

@@ -3,19 +3,21 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from iclpde_errors import InputError
+
 
 def checked_system(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> tuple[NDArray, NDArray]:
     """G as (..., rows, K) and b as (..., rows), in float64."""
     G, b = np.asarray(G, dtype=float), np.asarray(b, dtype=float)
     if G.ndim < 2 or G.shape[:-1] != b.shape:
-        raise ValueError(
+        raise InputError(
             f"Got G of shape {G.shape} and b of shape {b.shape}; needed (..., rows, K) and (..., rows). "
             "Give one entry of b for each row of G."
         )
     if G.size == 0:
-        raise ValueError(f"Got an empty prompt, G of shape {G.shape}; give at least one row and one column.")
+        raise InputError(f"Got an empty prompt, G of shape {G.shape}; give at least one row and one column.")
     if not (np.isfinite(G).all() and np.isfinite(b).all()):
-        raise ValueError("Got NaN or infinity in the system; needed finite numbers. Drop those rows.")
+        raise InputError("Got NaN or infinity in the system; needed finite numbers. Drop those rows.")
     check_ridge(ridge)
     return G, b
 
@@ -23,22 +25,22 @@ def checked_system(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> tuple[NDAr
 def checked_instruments(Z: ArrayLike, G: NDArray) -> NDArray:
     Z = np.asarray(Z, dtype=float)
     if Z.shape != G.shape:
-        raise ValueError(
+        raise InputError(
             f"Got instruments of shape {Z.shape} for G of shape {G.shape}; give one for each entry of G."
         )
     if not np.isfinite(Z).all():
-        raise ValueError("Got NaN or infinity in the instruments; needed finite numbers. Drop those rows.")
+        raise InputError("Got NaN or infinity in the instruments; needed finite numbers. Drop those rows.")
     return Z
 
 
 def check_ridge(ridge: float) -> None:
     if not 0 <= ridge < np.inf:
-        raise ValueError(f"Got ridge = {ridge}; needed a finite weight of at least 0. Use 0 for exact data.")
+        raise InputError(f"Got ridge = {ridge}; needed a finite weight of at least 0. Use 0 for exact data.")
 
 
 def check_depth(depth: int) -> None:
     if not isinstance(depth, int | np.integer) or depth < 0:
-        raise ValueError(f"Got depth = {depth}; needed a whole number of layers, at least 0.")
+        raise InputError(f"Got depth = {depth}; needed a whole number of layers, at least 0.")
 
 
 def normal_matrix(G: NDArray, ridge: float = 0.0, instruments: NDArray | None = None) -> NDArray:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from icl_theory.systems import check_depth
 from icl_theory.transformer import Array, LinearAttention, Transformer, forward
+from iclpde_errors import InputError
 
 Weights = TypeVar("Weights")
 BATCH, WARM_UP = 32, 50
@@ -43,13 +44,13 @@ def train(
     check_depth(depth)
     channels, unknowns = like.embedding[0].shape[-1], like.readout[-1].shape[-2]
     if tokens.ndim != 3 or tokens.shape[2] != channels or z.shape != (len(tokens), unknowns) or not z.size:
-        raise ValueError(
+        raise InputError(
             f"Got tokens of shape {tokens.shape} and z of shape {z.shape}; needed (tasks, count, {channels}) "
             f"and (tasks, {unknowns}). Make the tokens with the routing's own `tokens(G, b)`."
         )
     sizes = np.sqrt([np.mean(tokens[..., :unknowns] ** 2), np.mean(z**2)])
     if not (np.isfinite(tokens).all() and sizes.min() > 1 / 3 and sizes.max() < 3 and sizes[1] ** 2 < clip):
-        raise ValueError(
+        raise InputError(
             f"Got G of rms {sizes[0]:.3g} and z of rms {sizes[1]:.3g}; needed finite tokens, both rms "
             f"between 1/3 and 3, and that of z below sqrt(clip) = {clip**0.5:.3g}. Scale G and z to unit "
             "variance."
@@ -73,7 +74,7 @@ def minimise(
     The first axis of each array in `data` runs over the tasks. A batch whose gradient overflows is ignored.
     """
     if steps < 0 or steps % STRIDE:
-        raise ValueError(f"Got {steps} steps; needed a multiple of {STRIDE}, such as 2000.")
+        raise InputError(f"Got {steps} steps; needed a multiple of {STRIDE}, such as 2000.")
     weights = jax.tree.map(lambda W: np.asarray(W, np.float32), weights)
     data = [array.astype(np.float32) for array in data]
     rates = rate * np.minimum(np.arange(steps) / WARM_UP, np.linspace(1, 0, steps))

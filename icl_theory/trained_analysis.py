@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 
 from icl_theory.systems import moment, normal_matrix
 from icl_theory.transformer import Heads, Transformer
+from iclpde_errors import InputError
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def head_directions(model: Transformer) -> NDArray:
     """
     heads = model.layer[0]
     if not isinstance(heads, Heads) or heads.key.shape[1] != 1 or heads.value.shape[1] != 1:
-        raise ValueError(
+        raise InputError(
             "Needed a layer that starts with heads of size 1. Try linear_heads(np.eye(K)[:, None])."
         )
     key, value = (W[:, 0] @ model.embedding[0] for W in (heads.key, heads.value))
@@ -106,7 +107,7 @@ def trained_risk_bound(
 ) -> NDArray:
     """The mean risk of empirical risk minimisation on N tasks is at most this (proofs/trained-weights.md)."""
     if np.min(radius * lipschitz * tasks) < clip:
-        raise ValueError(
+        raise InputError(
             f"Got radius * lipschitz * tasks = {np.min(radius * lipschitz * tasks):.3g}; needed at least "
             f"clip = {clip:g}. A larger Lipschitz constant is valid too."
         )

@@ -13,6 +13,7 @@ from types import ModuleType
 from iclpde.claim import Claim, Origin
 from iclpde.claims import all_claims
 from iclpde.evidence import Verdict
+from iclpde_errors import InputError
 
 # Topics in reading order, with their headings in the report. Any other topic follows, under its own name.
 TOPICS = {
@@ -31,7 +32,7 @@ def select_claims(patterns: Sequence[str] = (), source: Path | None = None) -> l
     ids = [claim.id for claim in claims]
     for name in ids:
         if ids.count(name) > 1 or not re.fullmatch(r"\w[\w.-]*", name):
-            raise ValueError(f"The claim id {name!r} must be unique, and made of letters, digits and . _ -")
+            raise InputError(f"The claim id {name!r} must be unique, and made of letters, digits and . _ -")
     chosen: set[str] = set()
     for pattern in patterns:
         glob = pattern.lower()
@@ -40,7 +41,7 @@ def select_claims(patterns: Sequence[str] = (), source: Path | None = None) -> l
         if not found:
             close = difflib.get_close_matches(glob, ids + sorted({_topic(claim) for claim in claims}))
             hint = f"Did you mean {' or '.join(close)}? " if close else ""
-            raise ValueError(f"No claim matches {pattern!r}. {hint}`iclpde claims` lists them all.")
+            raise InputError(f"No claim matches {pattern!r}. {hint}`iclpde claims` lists them all.")
         chosen.update(found)
     return [claim for claim in claims if claim.id in chosen or not patterns]
 
@@ -78,8 +79,8 @@ def _claims_in(source: Path) -> list[Claim]:
             del sys.modules[name]
             frames = traceback.extract_tb(error.__traceback__)
             place = "".join([f", line {f.lineno}" for f in frames if f.filename == module.__file__][-1:])
-            raise ValueError(f"{source}{place}: {type(error).__name__}: {error}") from None
+            raise InputError(f"{source}{place}: {type(error).__name__}: {error}") from None
     claims = getattr(sys.modules[name], "CLAIMS", None)
     if not (isinstance(claims, list | tuple) and claims and all(isinstance(c, Claim) for c in claims)):
-        raise ValueError(f"{source} must define CLAIMS, a list of one or more iclpde.claim.Claim.")
+        raise InputError(f"{source} must define CLAIMS, a list of one or more iclpde.claim.Claim.")
     return list(claims)

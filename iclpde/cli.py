@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError, Parameter, UnknownCommandError
 
 from iclpde.allocator import keep_freed_memory
 from iclpde.compile_cache import use_compile_cache
+from iclpde_errors import InputError
 
 COMMANDS = {
     "claims": "List the claims.",
@@ -55,7 +56,7 @@ def run(arguments: Sequence[str]) -> int:
         return CLOSED_PIPE
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    except ValueError as error:
+    except InputError as error:
         message = str(error)
     except KeyboardInterrupt:
         print("iclpde: interrupted", file=sys.stderr)

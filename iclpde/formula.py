@@ -17,6 +17,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from iclpde_errors import InputError
+
 BATCH = 2**16  # points whose temporaries stay in cache
 MAX_LENGTH = 10_000
 MAX_DEPTH = 200
@@ -91,7 +93,7 @@ class Formula:
 
 
 def parse_formula(text: str, variables: Sequence[str]) -> Formula:
-    """Raises ValueError unless `text` is arithmetic in the variables, numbers, CONSTANTS and FUNCTIONS."""
+    """Raises InputError unless `text` is arithmetic in the variables, numbers, CONSTANTS and FUNCTIONS."""
     return Formula(" ".join(str(text).split()), tuple(variables))
 
 
@@ -99,22 +101,22 @@ def parse_formula(text: str, variables: Sequence[str]) -> Formula:
 def _compile(formula: Formula) -> Term:
     text = formula.text
     if len(text) > MAX_LENGTH:
-        raise ValueError(f"A formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+        raise InputError(f"A formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     try:
         return _term(_syntax_tree(text), formula.variables, depth=0)
-    except ValueError as error:
+    except InputError as error:
         shown = text if len(text) <= 200 else text[:200] + "..."
-        raise ValueError(f"Cannot use the formula {shown!r}: {error}") from None
+        raise InputError(f"Cannot use the formula {shown!r}: {error}") from None
 
 
 def _syntax_tree(text: str) -> ast.expr:
     if "#" in text:  # Python would drop the rest as a comment
-        raise ValueError("'#' has no meaning in a formula.")
+        raise InputError("'#' has no meaning in a formula.")
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.translate(str.maketrans(_SPELLING)), mode="eval").body
     except (SyntaxError, RecursionError, MemoryError):
-        raise ValueError(
+        raise InputError(
             "it is not a complete expression. Check the brackets, write each product with * (2*x, not 2x) "
             "and each power with ^, and give only the right-hand side."
         ) from None
@@ -122,7 +124,7 @@ def _syntax_tree(text: str) -> ast.expr:
 
 def _term(node: ast.expr, variables: tuple[str, ...], depth: int) -> Term:
     if depth > MAX_DEPTH:
-        raise ValueError(f"it nests over {MAX_DEPTH} operations. Group a long sum with brackets.")
+        raise InputError(f"it nests over {MAX_DEPTH} operations. Group a long sum with brackets.")
 
     def terms(*nodes: ast.expr) -> list[Term]:
         return [_term(child, variables, depth + 1) for child in nodes]
@@ -143,8 +145,8 @@ def _term(node: ast.expr, variables: tuple[str, ...], depth: int) -> Term:
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, terms(*arguments))
         case ast.Tuple():
-            raise ValueError("a comma only separates a function's arguments. Write decimals with a point.")
-    raise ValueError(
+            raise InputError("a comma only separates a function's arguments. Write decimals with a point.")
+    raise InputError(
         "it may hold only numbers, names, + - * / ^, the comparisons < <= > >=, and calls such as sin(...)."
     )
 
@@ -156,17 +158,17 @@ def _named(name: str, variables: tuple[str, ...]) -> Term:
         return lambda xp, values: values[position]
     if spelling in CONSTANTS:
         return CONSTANTS[spelling]
-    raise ValueError(f"the name {name!r} is unknown. It may use {', '.join([*variables, *CONSTANTS])}.")
+    raise InputError(f"the name {name!r} is unknown. It may use {', '.join([*variables, *CONSTANTS])}.")
 
 
 def _call(name: str, arguments: list[Term]) -> Term:
     if name.lower() not in FUNCTIONS:
-        raise ValueError(
+        raise InputError(
             f"{name!r} is no function. Write a product as {name}*(...), or use one of {', '.join(FUNCTIONS)}."
         )
     function, count = FUNCTIONS[name.lower()]
     if len(arguments) != count:
-        raise ValueError(f"{name} takes {count} argument{'s' * (count > 1)}, but got {len(arguments)}.")
+        raise InputError(f"{name} takes {count} argument{'s' * (count > 1)}, but got {len(arguments)}.")
     return _apply(lambda xp, *values: getattr(xp, function)(*values), arguments)
 
 
@@ -196,7 +198,7 @@ def _apply(operation: Callable[..., Any], operands: list[Term]) -> Term:
 
 def _finite(number: Any) -> float:
     if not math.isfinite(number):
-        raise ValueError("a constant in it is infinite or undefined, like 1/0 or sqrt(-1).")
+        raise InputError("a constant in it is infinite or undefined, like 1/0 or sqrt(-1).")
     return float(number)
 
 

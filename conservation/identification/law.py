@@ -22,6 +22,7 @@ from conservation.identification.model import (
 from conservation.prompts import LEAST_CELLS, change_of_variables, real_values
 from conservation.solver import durations
 from conservation.weno import Boundary
+from iclpde_errors import InputError
 
 RADIUS = 0.99  # the data's range is mapped onto [-RADIUS, RADIUS]
 CORRECTIONS = 8  # of a hindcast, at most
@@ -104,7 +105,7 @@ class Law:
         """This law, continued over any values of the frame that the examples did not reach."""
         u = real_values(frame, "the frame")
         if u.ndim != 1 or len(u) < LEAST_CELLS:
-            raise ValueError(
+            raise InputError(
                 f"The frame has shape {u.shape}, but must be one row of {LEAST_CELLS} cells or more."
             )
         if np.abs(u.astype(float) - self.centre).max() <= self.unit:
@@ -143,7 +144,7 @@ class Law:
             laws[:, ALPHA] *= top_speeds(laws, states) / (top_speed(law) + 1e-30)
         moved = self.solver.advance(states, laws, self.solver.steps(laws, ACCURATE, duration), duration)[0, 0]
         if not np.isfinite(moved).all():
-            raise ValueError(
+            raise InputError(
                 "The identified law blew up, so these frames do not follow a scalar conservation law."
             )
         return moved

@@ -21,6 +21,7 @@ from conservation.networks.blocks import (
     standardise,
     through,
 )
+from iclpde_errors import InputError
 
 CONDITION, QOI, QUERY = ROLES = range(3)
 
@@ -76,7 +77,7 @@ class PaperIcon(Network):
     def next_functions(self, conditions: Array, qois: Array, asked: range, dtype: DTypeLike) -> Array:
         """Equation (2): the QoIs of the `asked` pairs, each from its condition and the pairs before it."""
         if len(conditions) > len(self.places):
-            raise ValueError(
+            raise InputError(
                 f"The prompt has {len(conditions) - 1} examples, but the paper's network holds {EXAMPLES}. "
                 "Drop some, or use a compact network."
             )

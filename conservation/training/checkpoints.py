@@ -16,6 +16,7 @@ import safetensors.numpy
 
 from conservation.networks import Network, blank
 from conservation.training.plans import Plan, optimiser
+from iclpde_errors import InputError
 
 FORMAT = 1
 WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -70,7 +71,7 @@ def load(path: str | Path) -> Checkpoint:
             header = json.loads((file.metadata() or {})["iclpde"])
             arrays = file.get_tensors()
         if header["format"] > FORMAT:
-            raise ValueError(
+            raise InputError(
                 f"it has format {header['format']}, and this version reads up to {FORMAT}; upgrade iclpde"
             )
         plan = Plan.from_dict(header["plan"])
@@ -81,14 +82,14 @@ def load(path: str | Path) -> Checkpoint:
         def fill(key: Any, needed: jax.ShapeDtypeStruct) -> jax.Array:
             array = arrays[_name(key)]
             if array.shape != needed.shape or not np.isfinite(array).all():
-                raise ValueError(f"{_name(key)} is not a finite array of shape {needed.shape}")
+                raise InputError(f"{_name(key)} is not a finite array of shape {needed.shape}")
             return jnp.asarray(array.astype(needed.dtype))
 
         trees = jax.tree.map_with_path(fill, _trees(network, state))
         return Checkpoint(plan, trees["network"], trees["optimiser"], header["step"], header["seconds"])
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise ValueError(
+        raise InputError(
             f"{path} is not a whole iclpde checkpoint: {cause}. It may be truncated, or come from another "
             "program. Use a file that `iclpde train` wrote."
         ) from error

@@ -21,6 +21,7 @@ from conservation.training.checkpoints import Checkpoint, shipped
 from conservation.training.data import Pool, Recipe, draw_prompt, solve_pool
 from conservation.training.losses import BOTH_WAYS, LOSSES, errors
 from conservation.training.plans import Plan, optimiser
+from iclpde_errors import InputError
 
 WEIGHTS, POOLS, PROMPTS, HELD_OUT = range(4)  # independent random streams
 HELD_OUT_FLUXES, HELD_OUT_PROMPTS = 256, 64
@@ -99,7 +100,7 @@ def _require_one_run(checkpoint: Checkpoint) -> None:
     mine = np.array([checkpoint.step, zlib.crc32(repr(checkpoint.plan).encode()) // 2], np.int32)
     everyone = multihost_utils.process_allgather(mine)
     if (everyone != mine).any():
-        raise ValueError(
+        raise InputError(
             f"The processes hold different runs, at the steps {everyone[:, 0].tolist()}. Give each the same "
             "options, and copy the checkpoint of process 0 to every host."
         )
@@ -111,11 +112,11 @@ def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100)
     if jax.process_count() > 1:
         _require_one_run(checkpoint)
     if checkpoint.optimiser_state is None:
-        raise ValueError(
+        raise InputError(
             "This checkpoint holds weights only, so it cannot be resumed. Start a new run instead."
         )
     if plan.batch % len(devices):
-        raise ValueError(
+        raise InputError(
             f"The batch of {plan.batch} cannot be shared by {len(devices)} devices; use a multiple."
         )
     hardware, began = f"{len(devices)} x {devices[0].device_kind}", time.perf_counter()
@@ -148,7 +149,7 @@ def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100)
             error = float(_mean_error(local_network, held_out))
             # The loss is from before the last step, which may itself have ruined the weights.
             if not np.isfinite([mean_loss, error]).all() or not _finite((local_network, local_state)):
-                raise ValueError(f"The run diverged by step {step + 1}. Try a lower learning rate.")
+                raise InputError(f"The run diverged by step {step + 1}. Try a lower learning rate.")
             spent = checkpoint.seconds.get(hardware, 0) + time.perf_counter() - began
             reached = Checkpoint(
                 plan, local_network, local_state, step + 1, checkpoint.seconds | {hardware: round(spent, 1)}

@@ -12,6 +12,7 @@ import optax
 from conservation.networks.blocks import Architecture
 from conservation.training.data import Recipe
 from conservation.training.losses import BOTH_WAYS, LOSSES
+from iclpde_errors import InputError
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,13 @@ class Plan:
     def __post_init__(self) -> None:
         for name in ("steps", "batch", "learning_rate"):
             if not 0 < getattr(self, name) < math.inf:
-                raise ValueError(f"{name} is {getattr(self, name)}, but it must be positive.")
+                raise InputError(f"{name} is {getattr(self, name)}, but it must be positive.")
         if not 0 <= self.seed < 2**31:
-            raise ValueError(f"The seed is {self.seed}, but it must be from 0 to 2^31 - 1.")
+            raise InputError(f"The seed is {self.seed}, but it must be from 0 to 2^31 - 1.")
         if self.loss not in LOSSES:
-            raise ValueError(f"The loss is {self.loss!r}, but it must be one of {', '.join(LOSSES)}.")
+            raise InputError(f"The loss is {self.loss!r}, but it must be one of {', '.join(LOSSES)}.")
         if self.loss in BOTH_WAYS and self.network.kind not in ("compact", "paper"):
-            raise ValueError(f"The {self.loss} loss needs a network that learns both directions in context.")
+            raise InputError(f"The {self.loss} loss needs a network that learns both directions in context.")
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from iclpde.cells.codec import decode, encode, load, save
 from iclpde.cells.identity import call_key
+from iclpde_errors import InputError
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Outcome:
     resumed: bool = False
     error: str | None = None
     traceback: str = ""
-    bad_input: bool = False  # the error is a ValueError
+    bad_input: bool = False  # the error is an InputError
     lost: bool = False  # the process that ran it died
 
 
@@ -94,7 +95,7 @@ def execute(cell: Cell, folder: Path | None) -> dict[str, Any]:
         with _fixed_threads():
             fields = {"value": encode(cell.function(**cell.arguments))}
     except (Exception, SystemExit) as error:
-        bad_input = type(error) is ValueError
+        bad_input = isinstance(error, InputError)
         message = str(error) if bad_input else f"{type(error).__name__}: {error}"
         fields = {"error": message, "traceback": traceback.format_exc(), "bad_input": bad_input}
     finally:

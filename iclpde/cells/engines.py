@@ -16,6 +16,7 @@ from typing import Any
 from iclpde.allocator import keep_freed_memory
 from iclpde.cells.cell import Cell, execute
 from iclpde.cells.identity import versions
+from iclpde_errors import InputError
 
 Tasks = dict[int, tuple[Cell, Path | None]]
 Finished = Generator[tuple[int, dict[str, Any]], None, None]
@@ -77,11 +78,11 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise ValueError("--scheduler needs Dask. Install it with: pip install 'iclpde[cluster]'") from None
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'iclpde[cluster]'") from None
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"No Dask scheduler answers at {scheduler!r} ({error}). "
             "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
         ) from None
@@ -89,7 +90,7 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
-            raise ValueError(
+            raise InputError(
                 f"The cluster has no workers. Start some with `dask worker {scheduler}`."
             ) from None
         futures = {
@@ -120,7 +121,7 @@ class _Remote:
             if version != self.needed[name] and name != "python"
         ]
         if differences:
-            raise ValueError(
+            raise InputError(
                 f"A worker has {', '.join(differences)}. Install the same versions everywhere, "
                 "and restart the workers."
             )

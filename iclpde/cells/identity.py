@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-PACKAGES = ("conservation", "elliptic", "icl_theory", "iclpde", "proofs")
+PACKAGES = ("conservation", "elliptic", "icl_theory", "iclpde", "iclpde_errors", "proofs")
 LIBRARIES = (
     *("iclpde", "numpy", "scipy", "jax", "jaxlib", "equinox", "optax"),
     *("scikit-fem", "sympy", "matplotlib"),

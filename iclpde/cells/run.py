@@ -14,6 +14,7 @@ from iclpde.cells import engines
 from iclpde.cells.cell import Cell, Outcome
 from iclpde.cells.codec import decode, load, save
 from iclpde.cells.identity import call_key, code_key
+from iclpde_errors import InputError
 
 MAX_DEFAULT_JOBS = 16
 BYTES_PER_JOB = 2 * 2**30
@@ -62,7 +63,7 @@ def running(
 ) -> Iterator[list[Outcome]]:
     """Like `run_cells`, but a failure is only an outcome, and the store is kept until the block succeeds."""
     if jobs is not None and jobs < 1:
-        raise ValueError(f"--jobs is {jobs}, but must be at least 1. Leave it out to use every core.")
+        raise InputError(f"--jobs is {jobs}, but must be at least 1. Leave it out to use every core.")
     keys = [call_key(cell.function, cell.arguments) for cell in cells]
     folder = None if store is None else Path(store).absolute() / f"code-{code_key()}"
     if folder:
@@ -112,7 +113,7 @@ def _clear(folder: Path, keys: Sequence[str]) -> None:
 
 def _raise(outcome: Outcome) -> None:
     if outcome.bad_input:
-        raise ValueError(outcome.error)
+        raise InputError(outcome.error)
     if outcome.lost:
         raise ChildProcessError(f"The cell {outcome.name} did not finish. {outcome.error}")
     if outcome.error is not None:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from iclpde_errors import InputError
+
 MAX_PROMPTS = 10**7
 
 
@@ -63,7 +65,7 @@ def evaluate(
         ("--seed", seed, 0, 2**63),
     ]:
         if not least <= value <= most:
-            raise ValueError(f"{name} is {value}, but it must be from {least} to {most:,}.")
+            raise InputError(f"{name} is {value}, but it must be from {least} to {most:,}.")
     check_output(out / "scores.json")
     chosen = method if method in ("flux", *SHIPPED) else Path(method).resolve()
     both_ways = isinstance(chosen, str) or runs_backward(named(method))

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from iclpde_errors import InputError
+
 if TYPE_CHECKING:
     from iclpde.files.problem import ProblemFile
     from iclpde.study.subjects import Subject
@@ -56,7 +58,7 @@ def rates(
 
     tasks = (256 if full else 32) if tasks is None else tasks
     if tasks < 2 or not 0 < target < float("inf"):
-        raise ValueError(
+        raise InputError(
             f"Got --tasks {tasks} and --target {target}; needed 2 or more tasks and a positive error."
         )
     file = read_problem(problem)

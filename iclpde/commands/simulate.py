@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from iclpde_errors import InputError
+
 Formula = Annotated[str, Parameter(allow_leading_hyphen=True)]
 
 
@@ -58,11 +60,11 @@ def simulate(
 
     f, u0 = parse_formula(flux, ["u"]), parse_formula(initial, ["x"])
     if not (0 < to < np.inf and 0 < length < np.inf and np.isfinite(left)):
-        raise ValueError(
+        raise InputError(
             f"--to is {to}, --length {length} and --left {left}. All must be finite, the first two positive."
         )
     if frames < 2 or cells < 5 or frames * cells > MAX_VALUES:
-        raise ValueError(
+        raise InputError(
             f"Got {frames} frames of {cells} cells. A record needs at least 2 of 5, and at most {MAX_VALUES:,} values."
         )
     check_record_output(out)
@@ -72,7 +74,7 @@ def simulate(
         weight / 2 * u0(x + node * length / (2 * cells)) for node, weight in zip(nodes, weights, strict=True)
     )
     if not np.isfinite(averages).all():
-        raise ValueError(f"--initial {initial!r} is undefined near x = {x[~np.isfinite(averages)][0]:g}.")
+        raise InputError(f"--initial {initial!r} is undefined near x = {x[~np.isfinite(averages)][0]:g}.")
     u = solve(averages, f, t, length=length, dt=dt, boundary=boundary, viscosity=viscosity)
     write_record(out, Record(t, x, u))
     print(f"Wrote {frames} frames of {cells} cells to {out}")

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from iclpde_errors import InputError
+
 if TYPE_CHECKING:
     from conservation.training.checkpoints import Checkpoint
 
@@ -61,9 +63,9 @@ def train(
     from iclpde.files.output import check_output
 
     if every < 1 or (until is not None and until < 1):
-        raise ValueError(f"--every is {every} and --until is {until}, but each must be at least 1.")
+        raise InputError(f"--every is {every} and --until is {until}, but each must be at least 1.")
     if not 0 <= process_id < processes or (processes > 1) != bool(coordinator):
-        raise ValueError(
+        raise InputError(
             "Several processes need --coordinator, --processes N, and each its --process-id below N."
         )
     check_output(out)
@@ -75,7 +77,7 @@ def train(
     from conservation.training import checkpoints, loop
 
     if export and (export.resolve() == out.resolve() or (export.exists() and not _is_export(export))):
-        raise ValueError(
+        raise InputError(
             f"--export {export} would replace a file that is not exported weights, such as a run's checkpoint. "
             "Choose another."
         )
@@ -109,7 +111,7 @@ def _is_export(path: Path) -> bool:
 
     try:
         return checkpoints.load(path).optimiser_state is None
-    except ValueError:
+    except InputError:
         return False
 
 
@@ -120,14 +122,14 @@ def _start_or_resume(preset: str | None, changes: dict[str, Any], out: Path) -> 
     from conservation.training.plans import PRESETS
 
     if preset is not None and preset not in PRESETS:
-        raise ValueError(f"{preset!r} is no preset. Choose from {', '.join(PRESETS)}.")
+        raise InputError(f"{preset!r} is no preset. Choose from {', '.join(PRESETS)}.")
     if not out.exists():
         return loop.start(replace(PRESETS[preset or "compact"], **changes))
     checkpoint = checkpoints.load(out)
     if preset:
         changes |= {name: getattr(PRESETS[preset], name) for name in ("network", "recipe", "optimiser")}
     if differing := [name for name, value in changes.items() if getattr(checkpoint.plan, name) != value]:
-        raise ValueError(
+        raise InputError(
             f"{out} holds a run with another {' and '.join(differing)}. Leave out the preset and those options to "
             "resume it, or choose another --out."
         )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from iclpde.commands.claims import Source
+from iclpde_errors import InputError
 
 if TYPE_CHECKING:
     from iclpde.cells import Outcome
@@ -59,7 +60,7 @@ def verify(
 
     start = time.perf_counter()
     if not 0 <= seed < 2**31:
-        raise ValueError(f"--seed is {seed}, but must be a whole number from 0 to {2**31 - 1}.")
+        raise InputError(f"--seed is {seed}, but must be a whole number from 0 to {2**31 - 1}.")
     claims = {claim.id: claim for claim in select_claims(ids, source)}
     check_report_folder(out)
     settings = Settings(seed, Size.FULL if full else Size.DEFAULT, source and source.resolve())

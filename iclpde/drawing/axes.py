@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from iclpde.drawing.slopes import draw_slopes
 from iclpde.drawing.ticks import set_ticks
 from iclpde.evidence import Plot, Series
+from iclpde_errors import InputError
 
 # Okabe and Ito's palette without its yellow, then three of Tol's. Markers differ too, for print in grey.
 COLOURS = [
@@ -29,7 +30,7 @@ def columns(series: Series) -> list[np.ndarray]:
     given = [series.x, series.y, *([] if series.low is None and series.high is None else band)]
     arrays = [np.atleast_1d(np.asarray(values, float)) for values in given]
     if arrays[0].ndim != 1 or any(array.shape not in (arrays[0].shape, (1,)) for array in arrays):
-        raise ValueError(
+        raise InputError(
             f"The series {series.label!r} has shapes {[array.shape for array in arrays]}, "
             "but x, y and the band must be vectors of one length."
         )

@@ -15,6 +15,7 @@ from matplotlib.rcsetup import cycler
 from iclpde.drawing.axes import COLOURS, columns, draw, wrap
 from iclpde.evidence import Plot
 from iclpde.files.output import PathLike, csv_text, write_bytes, write_text
+from iclpde_errors import InputError
 
 STYLE: dict[str, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Serif"],  # both come with Matplotlib
@@ -107,7 +108,7 @@ def plot_csv(plot: Plot) -> str:
 def _format_of(path: PathLike) -> str:
     kind = Path(path).suffix.lower().removeprefix(".")
     if kind not in _UNDATED:
-        raise ValueError(f"Cannot draw to {path}: a picture's name must end in .pdf, .png or .svg.")
+        raise InputError(f"Cannot draw to {path}: a picture's name must end in .pdf, .png or .svg.")
     return kind
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from iclpde.files.limits import MAX_ARCHIVE_BYTES, check_bytes, check_values
+from iclpde_errors import InputError
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npy", ".npz", ".mat", *HDF5_SUFFIXES)
@@ -37,14 +38,14 @@ class Stored:
         values = self.read(index)
         where = f"{self.path}: {self.name!r}"
         if values.dtype.kind not in "biufc" or not values.size:
-            raise ValueError(f"{where} holds no numbers. Save it as a plain numeric array.")
+            raise InputError(f"{where} holds no numbers. Save it as a plain numeric array.")
         if not np.isfinite(values).all():
             first = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-            raise ValueError(
+            raise InputError(
                 f"{where} is {values[first]} at index {list(first)}. Gaps cannot be read: fill in the value."
             )
         if np.iscomplexobj(values) and np.abs(values.imag).max() > NEGLIGIBLE * np.abs(values).max():
-            raise ValueError(f"{where} is complex, but must be real. Save the part that you mean.")
+            raise InputError(f"{where} is complex, but must be real. Save the part that you mean.")
         return values.real.astype(float)
 
 
@@ -125,6 +126,6 @@ def _unreadable(path: Path) -> Iterator[None]:
     try:
         yield
     except (*damage, MatReadError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(
+        raise InputError(
             f"Cannot read {path} as a {path.suffix} file ({error}). Save it again, as plain numeric arrays."
         ) from None

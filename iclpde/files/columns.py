@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Indices
 from iclpde.files.tables import INDEX_NAMES, counts
+from iclpde_errors import InputError
 
 _UNIT = re.compile(r"\s+[(\[].*|\[.*")
 _AXIS = re.compile(r"(?:coord\w*?|pos\w*?)?[\W_]*([xyz])[\W_]*(?:coord\w*|pos\w*|\(.*)?|points[:_]([012])")
@@ -58,7 +59,7 @@ def without_labels(table: Columns, places: Array, dimension: int, most: int) -> 
         if rows is None:
             ends = (table.values[axes[:dimension]].T, places[:, :dimension])
             found, needed = (f"{points.min(0).tolist()} to {points.max(0).tolist()}" for points in ends)
-            raise ValueError(
+            raise InputError(
                 f"{table.path}: its coordinates, which span {found}, are not the mesh's nodes or the "
                 f"sensors, which span {needed}. Check their units, or rename the columns if they are pairs."
             )
@@ -90,7 +91,7 @@ def partners(f: Columns, u: Columns) -> list[int]:
     for in_f, in_u in headers:
         for place, name in enumerate(in_u):
             if name in in_f and in_f[place] != name and not name.isdigit():
-                raise ValueError(
+                raise InputError(
                     f"{f.path} and {u.path} have {name!r} in different columns, but their other names do "
                     "not all match. Give the two columns of each pair the same name."
                 )

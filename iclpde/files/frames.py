@@ -11,6 +11,7 @@ from iclpde.files.arrays import Stored, open_arrays
 from iclpde.files.numerals import decimal_mark, is_number
 from iclpde.files.sheets import Sheet, read_sheet, row_values
 from iclpde.files.tables import has_index
+from iclpde_errors import InputError
 
 NAMES = {
     "t": ("t", "tt", "time", "times", "t-coordinate"),
@@ -46,7 +47,7 @@ def frames_in_text(path: Path) -> Frames:
         labels = [re.sub(r"^\s*[xtXT]\s*=", "", cell) for cell in cells[skip + 1 :]]
         if labels and sum(map(is_number, labels)) > len(labels) / 2:
             return _from_matrix(path, sheet, (row, [cells[skip], *labels]), skip)
-    raise ValueError(
+    raise InputError(
         f"{path}, row {sheet.rows[0]}: these {sheet.values.shape[1]} numbers have no header as wide that "
         "gives the positions. A record starts with t and then each cell's x, as in t,0.005,0.015,..."
     )
@@ -75,7 +76,7 @@ def _from_matrix(path: Path, sheet: Sheet, header: tuple[int, list[str]], skip: 
             return Frames(down, across, values, in_rows, in_header)
         case "x":
             return Frames(across, down, values.T, in_header, in_rows)
-    raise ValueError(
+    raise InputError(
         f"{path}, row {row}: the header starts with {corner.strip()!r}, so the rows could be times or "
         "positions. Write t there if each row is a time, or x if each row is a position."
     )
@@ -88,13 +89,13 @@ def _from_columns(path: Path, sheet: Sheet, t: np.ndarray, x: np.ndarray, u: np.
     slots, first = np.unique(frame * len(positions) + cell, return_index=True)
     if len(slots) < len(u):
         again = np.setdiff1d(np.arange(len(u)), first)[0]
-        raise ValueError(
+        raise InputError(
             f"{path}, row {sheet.rows[again]}: t = {t[again]:.10g}, x = {x[again]:.10g} appears twice. "
             "Remove one."
         )
     if len(slots) < len(times) * len(positions):
         i, j = divmod(int(np.sum(slots == np.arange(len(slots)))), len(positions))
-        raise ValueError(
+        raise InputError(
             f"{path}: the frame that starts in row {sheet.rows[first_t[i]]} (t = {times[i]:.10g}) has no "
             f"value at x = {positions[j]:.10g}. Gaps cannot be read: every frame needs every position."
         )
@@ -128,7 +129,7 @@ def frames_in_arrays(path: Path, sample: int | None) -> Frames:
         meshed = {(0, 1): "tx", (1, 0): "xt"}.get((t_axis, x_axis))
         known = re.sub("[^tx]", "", stated.lower()) or meshed or AXES_BY_NAME.get(_key(u))
         if known not in shapes:
-            raise ValueError(
+            raise InputError(
                 f"{path}: t and x both have {len(times)} values, so {u.name!r} could be stored either way "
                 "round. Add the variable axes = 't,x' if each row is a time, or 'x,t' if each is a position."
             )
@@ -136,7 +137,7 @@ def frames_in_arrays(path: Path, sample: int | None) -> Frames:
     elif not fitting and values.shape == (len(times) - 1, len(positions)):
         times, fitting = times[:-1], ["tx"]  # PDEBench lists the time of a frame that it does not store
     elif not fitting:
-        raise ValueError(
+        raise InputError(
             f"{path}: {u.name!r} has the shape {u.shape}, but {len(times)} times and {len(positions)} "
             f"positions need {shapes['tx']} or {shapes['xt']}, after an axis of samples if there is one."
         )
@@ -154,7 +155,7 @@ def choose_sample(path: Path, sample: int | None, count: int) -> int:
         return 0
     if sample is None or not 0 <= sample < count:
         held = f"{count} samples, numbered 0 to {count - 1}" if count != 1 else "one sample, numbered 0"
-        raise ValueError(f"{path} holds {held}. Choose with --sample, or for a reference --reference-sample.")
+        raise InputError(f"{path} holds {held}. Choose with --sample, or for a reference --reference-sample.")
     return sample
 
 
@@ -170,14 +171,14 @@ def _find(path: Path, arrays: list[Stored], role: str) -> Stored:
     if len(found) != 1:
         listed = ", ".join(repr(array.name) for array in (found or arrays)[:12]) or "none"
         problem = f"several arrays that could be {role}" if found else f"no array named {role}; it has"
-        raise ValueError(f"{path} has {problem}: {listed}. A record needs arrays named t, x and u.")
+        raise InputError(f"{path} has {problem}: {listed}. A record needs arrays named t, x and u.")
     return found[0]
 
 
 def _one_sample(u: Stored, sample: int | None) -> np.ndarray:
     shape = u.shape[:-1] if len(u.shape) > 2 and u.shape[-1] == 1 else u.shape  # a single channel
     if len(shape) not in (2, 3):
-        raise ValueError(
+        raise InputError(
             f"{u.path}: {u.name!r} has the shape {u.shape}, but a record is one value per time and position."
         )
     index = choose_sample(u.path, sample, shape[0] if len(shape) == 3 else 1)
@@ -192,4 +193,4 @@ def _coordinate(array: Stored) -> tuple[np.ndarray, int]:
     for axis, lines in enumerate((values.T, values)):
         if values.ndim == 2 and np.all(lines == lines[0]):
             return lines[0], axis
-    raise ValueError(f"{array.path}: {array.name!r} has the shape {array.shape}, but must be a vector.")
+    raise InputError(f"{array.path}: {array.name!r} has the shape {array.shape}, but must be a vector.")

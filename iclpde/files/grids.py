@@ -5,6 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from iclpde_errors import InputError
+
 JITTERS = (0, *np.geomspace(1e-7, 1e-3, 9))  # of a step: what a solver's accumulated round-off may add
 
 
@@ -13,7 +15,7 @@ def even_grid(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np
     steps = np.diff(values)
     if np.any(steps == 0):
         index = int(np.argmin(steps)) + 1
-        raise ValueError(
+        raise InputError(
             f"{locate(index)}: {name} = {values[index]:.10g} appears twice. "
             "Remove one, or print more digits if they differ."
         )
@@ -30,7 +32,7 @@ def even_grid(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np
     if has_gap or low > high:
         usual = np.sort(steps)[(len(steps) - 1) // 2]
         index = int(np.argmax(np.abs(steps - usual))) + 1
-        raise ValueError(
+        raise InputError(
             f"{locate(index)}: {name} goes from {values[index - 1]:.10g} to {values[index]:.10g}, but its "
             f"usual step is {usual:.6g}. It must be evenly spaced: fill the gap, or interpolate."
         )

@@ -16,6 +16,7 @@ from elliptic import FiniteElements, finite_elements
 from elliptic.arrays import Array, Indices
 from elliptic.locate import locate, shape_functions
 from elliptic.recovery import recover
+from iclpde_errors import InputError
 
 MAX_BYTES = 2**30
 MAX_NODES = 2_000_000
@@ -113,13 +114,13 @@ def read_domain(path: Path, element: str | None = None) -> Domain:
     _check_size(len(source.points), str(path))
     dimension = max((block.dim for block in source.cells if len(block)), default=0)
     if not dimension:
-        raise ValueError(
+        raise InputError(
             f"{path} has no cells, but a mesh needs lines, triangles or the like. Export them too."
         )
     points = _in_3d(np.asarray(source.points, dtype=np.float64))
     kind, cells, origin, notes = _cells(path, source, dimension)
     if cells.min() < 0 or cells.max() >= len(points):
-        raise ValueError(f"A cell of {path} refers to a node that the file does not list. Export it again.")
+        raise InputError(f"A cell of {path} refers to a node that the file does not list. Export it again.")
     # Gmsh repeats a cell for each physical group that it is in.
     _, first, copy_of = np.unique(np.sort(cells, 1), axis=0, return_index=True, return_inverse=True)
     kept = np.sort(first)
@@ -138,7 +139,7 @@ def read_domain(path: Path, element: str | None = None) -> Domain:
     mesh: skfem.Mesh = from_meshio(meshio.Mesh(points[nearby], [(kind, numbers[cells])]))
     space = FiniteElements(mesh, element)
     if len(space.all_nodes) < len(used):
-        raise ValueError(
+        raise InputError(
             f"{path} has quadratic cells ({kind}), but the element {element} would ignore their extra nodes. "
             "Leave `element` out, or export a linear mesh."
         )
@@ -148,18 +149,18 @@ def read_domain(path: Path, element: str | None = None) -> Domain:
 
 def _read(path: Path) -> meshio.Mesh:
     if not path.is_file():
-        raise ValueError(
+        raise InputError(
             f"The mesh {path} is not a file. Give a path relative to the problem file, "
             'or "interval", "square", "lshape" or "cube".'
         )
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
+        raise InputError(f"{path} has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
     try:
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             return meshio.read(path)
     except (Exception, SystemExit) as error:  # meshio's readers raise anything, and exit if they give up
         cause = f" ({error})" if isinstance(error, Exception) and str(error) else ""
-        raise ValueError(
+        raise InputError(
             f"Cannot read {path} as a mesh{cause}. Check that it is complete and that its extension names "
             "its format, such as .vtu or .msh."
         ) from None
@@ -171,7 +172,7 @@ def _cells(path: Path, source: meshio.Mesh, dimension: int) -> tuple[str, Indice
     kinds = {block.type for block in blocks if len(block)}
     split = kinds == {"triangle", "quad"}
     if not split and (len(kinds) > 1 or not kinds <= set(CELL_TYPES)):
-        raise ValueError(
+        raise InputError(
             f"{path} has cells of type {' and '.join(sorted(kinds))}, but one of {', '.join(CELL_TYPES)} is "
             "needed, or triangles with quadrilaterals. Remesh with one of these."
         )
@@ -223,10 +224,10 @@ def _tags(source: meshio.Mesh, dimension: int) -> tuple[dict[str, Mask], tuple[s
 
 def _check_geometry(path: Path, points: Array, used: Indices, dimension: int) -> KDTree:
     if not np.isfinite(points[used]).all():
-        raise ValueError(f"A node of {path} has a coordinate that is not a finite number. Export it again.")
+        raise InputError(f"A node of {path} has a coordinate that is not a finite number. Export it again.")
     extent = np.ptp(points[used], axis=0)
     if (extent[dimension:] > 1e-9 * extent.max()).any():
-        raise ValueError(
+        raise InputError(
             f"{path} has {dimension}D cells that do not lie "
             + ("along the x axis" if dimension == 1 else "in a plane of constant z")
             + ". Rotate the mesh, or export its volume cells if it is the surface of a solid."
@@ -235,7 +236,7 @@ def _check_geometry(path: Path, points: Array, used: Indices, dimension: int) ->
     distances, neighbours = tree.query(tree.data, k=2)
     if distances[:, 1].min() <= 1e-12 * extent.max():
         one, other = np.sort(used[neighbours[distances[:, 1].argmin()]]) + 1
-        raise ValueError(
+        raise InputError(
             f"Nodes {one} and {other} of {path} coincide, which would cut the mesh and force u = 0 along the "
             "cut. Merge duplicate nodes in the mesher (Gmsh: Coherence Mesh; ParaView: Clean to Grid)."
         )
@@ -244,7 +245,7 @@ def _check_geometry(path: Path, points: Array, used: Indices, dimension: int) ->
 
 def _check_size(nodes: int, what: str) -> None:
     if nodes > MAX_NODES:
-        raise ValueError(f"{what} has about {nodes:,} nodes; the limit is {MAX_NODES:,}. Use a coarser mesh.")
+        raise InputError(f"{what} has about {nodes:,} nodes; the limit is {MAX_NODES:,}. Use a coarser mesh.")
 
 
 def _in_3d(points: Array) -> Array:

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Iterable
 
+from iclpde_errors import InputError
+
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}DdE", "--eee", "\"'\N{RIGHT SINGLE QUOTATION MARK}")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d*)?")
 _NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?")
@@ -38,19 +40,19 @@ def to_number(cell: str, mark: str | None) -> float:
     text = _tidy(cell)
     if is_missing(cell):
         found = f"holds {cell.strip()!r}" if cell.strip() else "is empty"
-        raise ValueError(f"{found}. Gaps cannot be read: fill in the value.")
+        raise InputError(f"{found}. Gaps cannot be read: fill in the value.")
     for separator, grouped in _GROUPED.items():
         if grouped.fullmatch(text) and len(re.findall("[.,]", text)) > 1:
             text = text.replace(separator, "")
             break
         if grouped.fullmatch(text) and separator != (mark or "."):
-            raise ValueError(
+            raise InputError(
                 f"holds {cell.strip()!r}, which could be {text.replace(separator, '')} or "
                 f"{text.replace(',', '.')}. Save it with decimal points and no thousands separators."
             )
     text = text.replace(",", ".")
     if not _NUMERAL.fullmatch(text) or text.count(".") > 1 or not math.isfinite(float(text)):
-        raise ValueError(f"holds {cell.strip()[:40]!r}, but must hold a number and nothing else.")
+        raise InputError(f"holds {cell.strip()[:40]!r}, but must hold a number and nothing else.")
     return float(text)
 
 

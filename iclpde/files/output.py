@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from iclpde_errors import InputError
+
 PathLike = str | os.PathLike[str]
 
 
@@ -23,9 +25,9 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
         check_folder(target.parent)
     elif not target.is_file():
         kind = "a folder" if target.is_dir() else "not a regular file"
-        raise ValueError(f"The output {path} is {kind}. Give the name of a file.")
+        raise InputError(f"The output {path} is {kind}. Give the name of a file.")
     elif any(os.path.exists(source) and target.samefile(source) for source in inputs):
-        raise ValueError(f"The output {path} is also an input, which would be lost. Choose another --out.")
+        raise InputError(f"The output {path} is also an input, which would be lost. Choose another --out.")
 
 
 def check_folder(folder: PathLike) -> None:
@@ -33,9 +35,9 @@ def check_folder(folder: PathLike) -> None:
     folder = Path(folder).absolute()
     nearest = next(parent for parent in (folder, *folder.parents) if parent.exists())
     if not nearest.is_dir():
-        raise ValueError(f"The output needs a folder at {nearest}, which is a file. Choose another --out.")
+        raise InputError(f"The output needs a folder at {nearest}, which is a file. Choose another --out.")
     if not os.access(nearest, os.W_OK):
-        raise ValueError(f"The output folder {nearest} is not writable. Choose another --out.")
+        raise InputError(f"The output folder {nearest} is not writable. Choose another --out.")
 
 
 @contextmanager

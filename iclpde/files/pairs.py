@@ -11,6 +11,7 @@ from elliptic.uncertainty import significance
 from iclpde.files.columns import Columns, partners, without_labels
 from iclpde.files.problem import ProblemFile, formula
 from iclpde.files.tables import counts, read_named_table
+from iclpde_errors import InputError
 
 TABLE = "the name of a table with a row per node and a column per pair"
 
@@ -34,7 +35,7 @@ def read_pairs(problem: ProblemFile) -> Pairs:
         _require_zero_boundary(problem, u[:, domain.rows])
         seen = space.interior[space.interior < len(domain.rows)]
         if not len(seen):
-            raise ValueError(
+            raise InputError(
                 f"Every node of {problem.mesh} is on the boundary, where u = 0. Use a finer mesh."
             )
         u = u[:, domain.rows[seen]]
@@ -56,7 +57,7 @@ def _solutions(problem: ProblemFile) -> tuple[Columns, Array | None]:
     # Any of its columns may be labels, as neither row numbers nor a coordinate vanish on the boundary.
     table = without_labels(table, places, space.dimension, len(table.values))
     if not len(table.values):
-        raise ValueError(
+        raise InputError(
             f"{data.where('u')}: the table holds only the positions. Add a column of u per pair."
         )
     return table, sensors
@@ -76,7 +77,7 @@ def _loads(problem: ProblemFile, table: Columns) -> tuple[Array, Array]:
         if len(loads) <= 1:
             loads = np.tile(loads.sum(0), (len(u), 1))  # one formula, or none, serves every pair
     if len(loads) != len(u):
-        raise ValueError(
+        raise InputError(
             f"{problem.path}: f has {len(loads)} columns and u has {len(u)}, but each pair needs one of each."
         )
     if isinstance(data.values.get("new_f"), str):
@@ -102,7 +103,7 @@ def _table(problem: ProblemFile, key: str, count: int, kind: str) -> Columns:
         hint = "Give a row per sensor, in the order of `sensors`."
     elif not problem.domain.regions and not problem.locate(problem.mesh).exists():
         hint = f"Check `cells` and `element`, which set the nodes of the {problem.mesh}, or list `sensors`."
-    raise ValueError(f"{path} has {rows} rows of {width}, but there are {count} {kind}. {hint}")
+    raise InputError(f"{path} has {rows} rows of {width}, but there are {count} {kind}. {hint}")
 
 
 def _formulas(problem: ProblemFile, key: str) -> Array:
@@ -130,7 +131,7 @@ def _sensors(problem: ProblemFile) -> Array:
         path = problem.locate(data.get("sensors", str, needed))
         table = read_named_table(path)
         if table.doubtful:
-            raise ValueError(table.lost)
+            raise InputError(table.lost)
         if axes := Columns(path, table.values.T, table.headers).named_axes(dimension):
             return table.values[:, axes[:dimension]]
         sensors = table.values
@@ -147,7 +148,7 @@ def _sensors(problem: ProblemFile) -> Array:
     if sensors.shape[1] != dimension and len(sensors) == dimension:
         sensors = sensors.T
     if sensors.shape[1] != dimension:
-        raise ValueError(f"{data.where('sensors')} has {sensors.shape[1]} columns, but it needs {needed}.")
+        raise InputError(f"{data.where('sensors')} has {sensors.shape[1]} columns, but it needs {needed}.")
     return sensors
 
 
@@ -165,7 +166,7 @@ def _require_zero_boundary(problem: ProblemFile, u: Array) -> None:
     products = np.array([row * np.bincount(first, row[second], len(row)) for row in u])
     if significance(products) > 5:
         worst = np.argmax(np.sum(u**2, 0) * on_boundary)
-        raise ValueError(
+        raise InputError(
             f"{problem.data.where('u')}: u is {u[np.argmax(abs(u[:, worst])), worst]:.4g} at node "
             f"{problem.domain.rows[worst] + 1}, which is on the boundary, and its neighbours agree, so this "
             "is not noise. The equation needs u = 0 on the whole boundary, holes included. Subtract the "

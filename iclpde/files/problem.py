@@ -14,6 +14,7 @@ from elliptic.space import Field
 from iclpde.files.meshes import Domain, built_in_domain, read_domain, refine
 from iclpde.files.sections import Section, read_toml
 from iclpde.formula import parse_formula
+from iclpde_errors import InputError
 
 PARTS = ("source", "a", "V")  # in the order of z
 EXPANSION_KEYS = ("known", "modes", "regions", "blocks", "range")
@@ -119,7 +120,7 @@ def read_problem(path: str | Path, *, cells: int | None = None) -> ProblemFile:
         cells = cells or top.get("cells", int, "the number of cells per side", DEFAULT_CELLS[mesh])
         domain = built_in_domain(mesh, cells, element)
     elif (cells or "cells" in top.values) and _locate(path, mesh).is_file():
-        raise ValueError(
+        raise InputError(
             f"{path}: `cells` is for built-in meshes, but the mesh is the file {mesh}. Remove it."
         )
     else:
@@ -128,11 +129,11 @@ def read_problem(path: str | Path, *, cells: int | None = None) -> ProblemFile:
     expansions = {part: _expansion(top.section(part), domain) for part in PARTS}
     count = sum(len(expansion.modes) for expansion in expansions.values())
     if not count:
-        raise ValueError(
+        raise InputError(
             f"{path} has no unknowns. Add `modes`, `regions` or `blocks` under [a], [V] or [source]."
         )
     if not top.section("a").values:
-        raise ValueError(
+        raise InputError(
             f'{path} says nothing of a, which is then 0. Add [a], with known = "1" or with modes.'
         )
     _check_count(path, count, domain)
@@ -160,7 +161,7 @@ def formula(section: Section, key: str, text: Any, domain: Domain) -> Field:
     try:
         return parse_formula(str(text), "xyz"[: domain.space.dimension])
     except ValueError as error:
-        raise ValueError(f"{section.where(key)}: {error}") from None
+        raise InputError(f"{section.where(key)}: {error}") from None
 
 
 def _expansion(section: Section, domain: Domain) -> Expansion:
@@ -187,7 +188,7 @@ def _region_names(section: Section, domain: Domain) -> list[str]:
         return list(domain.partition)
     for name in asked:
         if name not in domain.regions:
-            raise ValueError(
+            raise InputError(
                 f"{section.where('regions')}: the mesh has no region {name!r}. "
                 + (
                     f'It has {", ".join(map(repr, domain.regions))}; "all" takes each of them once.'
@@ -244,7 +245,7 @@ def _default_ranges(family: EllipticFamily, bounds: Box) -> Box:
 def _check_count(path: Path, count: int, domain: Domain) -> None:
     most = min(MAX_COEFFICIENTS, MAX_TABLE // domain.space.weights.size)
     if count > most:
-        raise ValueError(f"{path} has {count:,} coefficients; on this mesh the limit is {most:,}. Use fewer.")
+        raise InputError(f"{path} has {count:,} coefficients; on this mesh the limit is {most:,}. Use fewer.")
 
 
 def _locate(problem: Path, name: str) -> Path:

@@ -11,6 +11,7 @@ from iclpde.files.arrays import HDF5_SUFFIXES, SUFFIXES
 from iclpde.files.frames import choose_sample, frames_in_arrays, frames_in_text
 from iclpde.files.grids import even_grid, repeats_first_point
 from iclpde.files.output import PathLike, atomic, check_output, write_csv
+from iclpde_errors import InputError
 
 WRITABLE = (".csv", ".npz", ".mat", *HDF5_SUFFIXES)
 
@@ -32,7 +33,7 @@ class Record:
         for name in ("t", "x", "u"):
             object.__setattr__(self, name, np.asarray(getattr(self, name), float))
         if self.t.ndim != 1 or self.x.ndim != 1 or self.u.shape != (self.t.size, self.x.size):
-            raise ValueError(
+            raise InputError(
                 f"A record needs u of shape (len(t), len(x)), but t, x and u have the shapes "
                 f"{self.t.shape}, {self.x.shape} and {self.u.shape}."
             )
@@ -40,7 +41,7 @@ class Record:
     @property
     def dt(self) -> float:
         if len(self.t) < 2:
-            raise ValueError("The record has one frame, so it has no time step. Give at least two frames.")
+            raise InputError("The record has one frame, so it has no time step. Give at least two frames.")
         return float(self.t[-1] - self.t[0]) / (len(self.t) - 1)
 
     @property
@@ -75,7 +76,7 @@ def read_record(path: PathLike, *, sample: int | None = None, periodic: bool | N
         frames = frames_in_text(path)
         choose_sample(path, sample, 1)
     if len(frames.x) < 2:
-        raise ValueError(f"{path} has {len(frames.x)} position, but a record needs a row of cells.")
+        raise InputError(f"{path} has {len(frames.x)} position, but a record needs a row of cells.")
     in_time, in_space = np.argsort(frames.t, kind="stable"), np.argsort(frames.x, kind="stable")
     t = even_grid(frames.t[in_time], "t", lambda index: frames.locate_t(in_time[index]))
     x = even_grid(frames.x[in_space], "x", lambda index: frames.locate_x(in_space[index]))
@@ -88,7 +89,7 @@ def check_record_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> N
     """Refuse now what `write_record` would refuse after the work."""
     check_output(path, inputs=inputs)
     if Path(path).suffix.lower() not in WRITABLE:
-        raise ValueError(f"Cannot write a record to {path}. Its name must end in {', '.join(WRITABLE)}.")
+        raise InputError(f"Cannot write a record to {path}. Its name must end in {', '.join(WRITABLE)}.")
 
 
 def write_record(path: PathLike, record: Record, *, inputs: Iterable[PathLike] = ()) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from iclpde_errors import InputError
+
 MAX_BYTES = 2**20
 REQUIRED = object()
 Keys = Mapping[str, Sequence[str]]  # the keys of each section, with "" for the top of the file
@@ -24,9 +26,9 @@ class Section:
     def where(self, key: str) -> str:
         return f"{self.path}, `{key}`" + (f" under [{self.name}]" if self.name else "")
 
-    def wrong(self, key: str, needed: str) -> ValueError:
+    def wrong(self, key: str, needed: str) -> InputError:
         found = f"is {self.values[key]!r:.200}" if key in self.values else "is missing"
-        return ValueError(f"{self.where(key)} {found}, but it needs {needed}.")
+        return InputError(f"{self.where(key)} {found}, but it needs {needed}.")
 
     def get(self, key: str, kind: Any, needed: str, default: Any = REQUIRED) -> Any:
         if key not in self.values and default is not REQUIRED:
@@ -52,15 +54,15 @@ class Section:
 
 def read_toml(path: Path, keys: Keys) -> Section:
     if not path.is_file():
-        raise ValueError(f"{path} is not a file. Give the path of a problem's TOML file.")
+        raise InputError(f"{path} is not a file. Give the path of a problem's TOML file.")
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
+        raise InputError(f"{path} has {path.stat().st_size:,} bytes; the limit is {MAX_BYTES:,}.")
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text, which TOML needs. Save it as UTF-8.") from None
+        raise InputError(f"{path} is not UTF-8 text, which TOML needs. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is not valid TOML: {error}. Put formulas and paths in straight quotes, as in "
             'known = "1", and write paths with /.'
         ) from None
@@ -73,9 +75,9 @@ def _matched(path: Path, name: str, values: dict[str, Any], keys: Keys) -> dict[
     for typed, value in values.items():
         key = spellings.get(typed.lower())
         if key is None:
-            raise ValueError(f"{section.where(typed)} is not a known key. {_hint(typed.lower(), name, keys)}")
+            raise InputError(f"{section.where(typed)} is not a known key. {_hint(typed.lower(), name, keys)}")
         if key in matched:
-            raise ValueError(f"{section.where(key)} is given twice, in different letter case. Keep one.")
+            raise InputError(f"{section.where(key)} is given twice, in different letter case. Keep one.")
         if not name and key in keys:
             if not isinstance(value, dict):
                 raise section.wrong(typed, f"to be a section: a line [{key}] above {', '.join(keys[key])}")

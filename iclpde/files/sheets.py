@@ -13,6 +13,7 @@ import numpy as np
 
 from iclpde.files.limits import MAX_TEXT_BYTES, check_bytes, check_values
 from iclpde.files.numerals import decimal_mark, is_missing, is_number, to_number
+from iclpde_errors import InputError
 
 DELIMITERS = (";", "\t", "|", ",", " ")
 SAMPLE_ROWS = 200
@@ -39,7 +40,7 @@ def read_sheet(path: Path) -> Sheet:
     check_bytes(path, MAX_TEXT_BYTES)
     text = path.read_text(encoding="utf-8-sig", errors="replace")  # a title's odd letters do no harm
     if "\0" in text:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8).")
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV (UTF-8).")
     every = list(enumerate(text.removesuffix("\n").split("\n"), 1))
     lines = [line for line in every if line[1].strip(' \t,;|"\x1a')]
     try:
@@ -50,7 +51,7 @@ def read_sheet(path: Path) -> Sheet:
         skipped = [(number, cells[sheet.first_column - 1 :]) for number, cells in _split(others, delimiter)]
         return replace(sheet, skipped=skipped)
     except csv.Error as error:
-        raise ValueError(f"{path} is not a table ({error}). Save it as CSV.") from None
+        raise InputError(f"{path} is not a table ({error}). Save it as CSV.") from None
 
 
 def row_values(path: Path, row: Row, mark: str | None, first_column: int) -> list[float]:
@@ -59,7 +60,7 @@ def row_values(path: Path, row: Row, mark: str | None, first_column: int) -> lis
         try:
             values.append(to_number(cell, mark))
         except ValueError as error:
-            raise ValueError(f"{path}, row {row[0]}, column {column}: the cell {error}") from None
+            raise InputError(f"{path}, row {row[0]}, column {column}: the cell {error}") from None
     return values
 
 
@@ -103,7 +104,7 @@ def _two_columns_or_decimals(path: Path, lines: list[Line], numbers: list[Line])
         return ";"
     if above := [line for number, line in lines if number < numbers[0][0]]:
         return "," if "," in above[-1] else ";"
-    raise ValueError(
+    raise InputError(
         f"{path}, row {numbers[0][0]}: {numbers[0][1].strip()!r} could be one number or two. "
         "Use decimal points, or add a header row that names each column."
     )
@@ -148,12 +149,12 @@ def _assemble(path: Path, lines: list[Line], delimiter: str) -> Sheet:
     rows: list[int] = []
     for number, cells in _split(body, delimiter):
         if margin and _indent(cells) < margin:
-            raise ValueError(f"{path}, row {number}: it starts further left than the other rows. Align them.")
+            raise InputError(f"{path}, row {number}: it starts further left than the other rows. Align them.")
         row = number, cells[margin:]
         if headers and row[1] == headers[-1][1] and not is_number(row[1][0]):
             continue  # the header again, where files were joined
         if len(row[1]) != width:
-            raise ValueError(
+            raise InputError(
                 f"{path}, row {number}: it has {len(row[1])} values, where {width} are needed. "
                 "Complete the row, or remove it."
             )
@@ -167,7 +168,7 @@ def _locate(path: Path, lines: list[Line], delimiter: str) -> tuple[list[Row], l
     kept = [line for line in lines if not _COMMENT.match(line[1])]
     start = next((i for i, (_, cells) in enumerate(_split(kept, delimiter)) if _is_data(cells)), None)
     if start is None:
-        raise ValueError(
+        raise InputError(
             f"{path} has no rows that hold only numbers. It needs a table of them, with no column of text."
         )
     sample = [cells for _, cells in _split(kept[start : start + SAMPLE_ROWS], delimiter) if _is_data(cells)]

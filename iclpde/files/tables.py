@@ -11,6 +11,7 @@ from iclpde.files.arrays import SUFFIXES, open_arrays
 from iclpde.files.numerals import is_number
 from iclpde.files.output import PathLike
 from iclpde.files.sheets import Row, Sheet, read_sheet
+from iclpde_errors import InputError
 
 INDEX_NAMES = ("", "#", "id", "index", "node", "row", "unnamed: 0")
 _DECIMAL = re.compile(r"\W*\d*[.,]\d")
@@ -34,7 +35,7 @@ def read_table(path: PathLike) -> np.ndarray:
     """The numbers as a finite float64 array (rows, columns), without any header or column of row numbers."""
     table = read_named_table(Path(path))
     if table.doubtful:
-        raise ValueError(table.lost)
+        raise InputError(table.lost)
     return table.values
 
 
@@ -88,5 +89,5 @@ def _only_array(path: Path) -> np.ndarray:
     with open_arrays(path) as arrays:
         if len(arrays) != 1 or len(arrays[0].shape) not in (1, 2):
             found = ", ".join(f"{array.name!r} {array.shape}" for array in arrays[:10]) or "nothing"
-            raise ValueError(f"{path} holds {found}, but a table is one array with one or two axes.")
+            raise InputError(f"{path} holds {found}, but a table is one array with one or two axes.")
         return arrays[0].numbers().reshape(arrays[0].shape[0], -1)

@@ -13,6 +13,7 @@ from conservation.identification.pairs import informative_stride
 from conservation.weno import Boundary
 from iclpde.files.limits import MAX_VALUES
 from iclpde.files.records import Record
+from iclpde_errors import InputError
 
 if TYPE_CHECKING:
     from conservation.training.checkpoints import Checkpoint
@@ -69,18 +70,18 @@ def spacing(records: Sequence[Record]) -> float:
     """The time between frames, which all the records must share, as they must the grid."""
     first, moving = records[0], [record for record in records if len(record.t) > 1]
     if not moving:
-        raise ValueError(
+        raise InputError(
             "The record has one frame, which shows no law. Give two or more, or add a --reference."
         )
     for record in records:
         if len(record.x) != len(first.x) or not math.isclose(record.dx, first.dx, rel_tol=1e-3):
-            raise ValueError(
+            raise InputError(
                 f"A reference has {len(record.x)} cells of width {record.dx:g}, but the record has {len(first.x)} "
                 f"of width {first.dx:g}. Save them on one grid."
             )
     for record in moving:
         if not math.isclose(record.dt, moving[0].dt, rel_tol=1e-3):
-            raise ValueError(
+            raise InputError(
                 f"The records' frames are {moving[0].dt:g} and {record.dt:g} apart. They need one spacing."
             )
     return moving[0].dt
@@ -90,12 +91,12 @@ def _strides(record: Record, dt: float, to: float) -> np.ndarray:
     """How many frames each output lies from the record's near end."""
     span = max(to - record.t[-1], record.t[0] - to) / dt
     if not span > SAME_TIME:
-        raise ValueError(
+        raise InputError(
             f"--to is {to:.12g}, but the record covers t = {record.t[0]:.12g} to {record.t[-1]:.12g}. Choose a "
             "later time, or an earlier one for a hindcast."
         )
     if span > min(MAX_FRAMES, MAX_VALUES / len(record.x)):
-        raise ValueError(
+        raise InputError(
             f"--to {to:g} is {span:.3g} frames away. The limits are {MAX_FRAMES:,} frames and {MAX_VALUES:,} values."
         )
     return np.r_[1 : math.ceil(span - SAME_TIME), span]
@@ -126,7 +127,7 @@ def forecast(
     question = record.u[0 if backward else -1]
     checkpoint = None if method == "flux" else _network(method)
     if checkpoint and abs(strides[-1] - len(strides)) > SAME_TIME:
-        raise ValueError(
+        raise InputError(
             f"A network moves by whole frames of {dt:g}, and --to {to:.12g} lies between two. Choose one of them."
         )
     law = conservation.identify(*conservation.examples(shown), boundary=boundary)

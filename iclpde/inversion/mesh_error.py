@@ -11,6 +11,7 @@ from elliptic import Inversion, predict
 from elliptic.arrays import Array
 from iclpde.files.pairs import Pairs, read_loads
 from iclpde.files.problem import ProblemFile
+from iclpde_errors import InputError
 
 MOST_UNKNOWNS = {1: 20_000, 2: 20_000, 3: 12_000}  # of the finer space, by dimension
 MOST_TABLE = 5 * 10**6  # coefficients times quadrature points
@@ -42,7 +43,7 @@ def with_mesh_error(
     large = large or len(plain.z) * space.weights.size > MOST_TABLE
     if np.isfinite(plain.sigma) and not (space.curved or large):
         # A fit at the edge of the admissible set may be outside it in the finer space.
-        with suppress(ValueError):
+        with suppress(InputError):
             return _compared(problem, pairs, plain, fit_to)
     return plain, MeshError("unknown")
 

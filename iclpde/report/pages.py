@@ -15,6 +15,7 @@ from iclpde.evidence import Evidence
 from iclpde.files.output import PathLike, check_output, write_text
 from iclpde.report.markup import Typesetter, measured, number, tolerance
 from iclpde.report.pictures import draw_pictures, save_pictures
+from iclpde_errors import InputError
 
 SIGNATURE = '<meta name="generator" content="iclpde">'
 
@@ -24,7 +25,7 @@ def check_report_folder(out: Path, *, inputs: Sequence[PathLike] = ()) -> None:
     page = out / "index.html"
     check_output(page, inputs=inputs)
     if page.exists() and SIGNATURE.encode() not in page.read_bytes():
-        raise ValueError(f"{page} is not a report of iclpde, and would be lost. Choose another --out.")
+        raise InputError(f"{page} is not a report of iclpde, and would be lost. Choose another --out.")
 
 
 def write_study(

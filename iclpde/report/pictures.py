@@ -8,6 +8,7 @@ from typing import TypedDict
 from iclpde.drawing import plot_csv, render
 from iclpde.evidence import Plot
 from iclpde.files.output import PathLike, write_bytes
+from iclpde_errors import InputError
 
 FILE_NAME = re.compile(r"\w[\w.+-]*")
 
@@ -22,7 +23,7 @@ def draw_pictures(plots: Sequence[Plot]) -> list[Picture]:
     names = [plot.name for plot in plots]
     for name in names:
         if not FILE_NAME.fullmatch(name) or names.count(name) > 1:
-            raise ValueError(
+            raise InputError(
                 f"The plot name {name!r} must be unique, and made of letters, digits and . _ + -"
             )
     drawn = [render(plot, ["svg", "pdf"]) for plot in plots]

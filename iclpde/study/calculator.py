@@ -11,6 +11,7 @@ from icl_theory.bounds import TERMS
 from iclpde.cells import cell_seed
 from iclpde.study.family import Study
 from iclpde.study.trial import Design, Draw, Network, Trial
+from iclpde_errors import InputError
 
 MOST_ROWS, MOST_LAYERS = 2**19, 2**24
 STATISTICAL_SHARE = 0.95  # of the error that the mesh leaves; the rest is for finite depth
@@ -51,7 +52,7 @@ def requirements(
     draws = _draws(study, tasks, seed)
     floor = _rms([draw.geometry.galerkin for draw in draws]) / study.scale
     if not floor < target < np.inf:
-        raise ValueError(
+        raise InputError(
             f"Got the target {target:g}; needed one above the Galerkin error {floor:.3g}, which no prompt "
             "lowers. Raise the target or refine the mesh."
         )
@@ -68,7 +69,7 @@ def requirements(
     if pairs is None:
         best = deep(longest)
         failed = [name for name, share in best.hypotheses.items() if share < 1]
-        raise ValueError(
+        raise InputError(
             f"Even {longest:,} pairs do not bring the bound to {target:g}: "
             + (
                 f"it fails that {failed[0]}. Raise the temperature."
@@ -82,7 +83,7 @@ def requirements(
 
 def _draws(study: Study, tasks: int, seed: int, spread: float = 1.0) -> list[Draw]:
     if tasks < 1:
-        raise ValueError(f"Got {tasks} tasks; needed at least one. Try 32.")
+        raise InputError(f"Got {tasks} tasks; needed at least one. Try 32.")
     return [Draw(study, cell_seed(seed, index), spread) for index in range(tasks)]
 
 

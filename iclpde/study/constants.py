@@ -7,6 +7,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from elliptic import Family
 from elliptic.arrays import Array, Matrix
 from elliptic.linear import DENSE_LIMIT, definite_solver, dense
+from iclpde_errors import InputError
 
 KEPT = 0.8
 
@@ -21,7 +22,7 @@ def informative_tests(columns: Array) -> Array:
     _, singular, whitened = np.linalg.svd(flat / np.where(lengths > 0, lengths, 1), full_matrices=False)
     rank = np.sum(singular > 1e-6 * singular[0])
     if not rank:
-        raise ValueError("Every solution is 0, so the pairs say nothing. Give the loads a mode or a mean.")
+        raise InputError("Every solution is 0, so the pairs say nothing. Give the loads a mode or a mean.")
     left, strength, tests = np.linalg.svd(whitened[:rank].reshape(-1, columns.shape[-1]), full_matrices=False)
     information = np.zeros((rank, rank))
     for count, seen in enumerate((left * strength).T, 1):

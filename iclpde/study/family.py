@@ -15,6 +15,7 @@ from elliptic.linear import definite_solver
 from icl_theory import Geometry, normal_matrix
 from icl_theory.bounds import is_definite
 from iclpde.study.constants import informative_tests, omega
+from iclpde_errors import InputError
 
 PILOT_TASKS, PILOT_PROMPTS, PILOT_SEED = 24, 96, 2**40
 MOST_COEFFICIENTS, MOST_ENTRIES = 256, 2 * 10**8
@@ -64,7 +65,7 @@ class Study:
             self.gram = (self.prolongation.T @ self.finer_gram @ self.prolongation).tocsr()
         self.alpha = coercivity(family, box, self.gram)
         if not self.alpha > 0:
-            raise ValueError(
+            raise InputError(
                 f"The operator is not positive definite on the whole range of tasks (alpha = "
                 f"{self.alpha:.3g}), as the theorem needs. Narrow the ranges, or raise the known part of a."
             )
@@ -162,13 +163,13 @@ class Study:
 def _check(problem: Problem) -> None:
     family, box = problem.family, problem.tasks
     if not isinstance(box, Box) or not (np.isfinite(box.high - box.low) & (box.low < box.high)).all():
-        raise ValueError(
+        raise InputError(
             "The tasks must be uniform on a Box with finite ends and low < high, since the theorem needs a "
             "bounded set. Move any fixed coefficient into the known part."
         )
     entries = family.size * (1 + len(problem.loads.modes)) * family.unknowns
     if family.size > MOST_COEFFICIENTS or entries > MOST_ENTRIES:
-        raise ValueError(
+        raise InputError(
             f"The family has {family.size} coefficients, and {entries:,} when multiplied by its loads and "
             f"unknowns. A rate study takes up to {MOST_COEFFICIENTS} and {MOST_ENTRIES:,}. Use a coarser "
             f"mesh or fewer modes."

@@ -11,6 +11,7 @@ from iclpde.study.plots import YLABEL, measured, rms
 from iclpde.study.subjects import Subject
 from iclpde.study.sweeps import Records
 from iclpde.study.trial import Draw
+from iclpde_errors import InputError
 
 ESTIMATORS = ("whitened instruments", "least squares")
 
@@ -32,7 +33,7 @@ def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int
             squares[:2, point, repeat] = [
                 problem.prediction_mse(found.z, z, study.gram) for found in estimates
             ]
-            with suppress(ValueError):  # these loads do not determine z, so the bound is infinite
+            with suppress(InputError):  # these loads do not determine z, so the bound is infinite
                 squares[2, point, repeat] = np.sum(
                     elliptic.cramer_rao(family, z, prompt[:pairs], sigma) * metric
                 )

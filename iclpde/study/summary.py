@@ -13,6 +13,7 @@ from iclpde.study.plots import CONFIDENCE, ROUND_OFF, budget_plot, positions, ra
 from iclpde.study.subjects import Subject
 from iclpde.study.sweeps import Records, Sweep
 from iclpde.study.trial import NETWORKS
+from iclpde_errors import InputError
 
 METHODS = {
     "prompt-length": "The doubling head, run to convergence.",
@@ -70,7 +71,7 @@ def needs(subject: Subject, target: float, seed: int, tasks: int) -> Evidence:
     for network, name in NETWORKS.items():
         try:
             bound = requirements(subject.study(), target, network=network, tasks=tasks, seed=seed)
-        except ValueError as error:
+        except InputError as error:
             notes.append(f"With the {name}: {error}")
         else:
             rows.append([name, bound.design.pairs, bound.design.depth, bound.total])

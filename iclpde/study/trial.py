@@ -15,6 +15,7 @@ from icl_theory.bounds import DEFINITE, greatest_ratio, is_definite
 from icl_theory.systems import check_depth
 from iclpde.cells import cell_seed
 from iclpde.study.family import Study
+from iclpde_errors import InputError
 
 Network = Literal["doubling", "linear", "softmax"]
 NETWORKS: dict[Network, str] = {
@@ -45,7 +46,7 @@ class Design:
     def __post_init__(self) -> None:
         check_depth(self.depth)
         if self.network not in NETWORKS or self.pairs < 1 or not 0 < self.spread <= 1 <= (self.kappa or 1):
-            raise ValueError(
+            raise InputError(
                 f"Got {self.pairs} pairs, the network {self.network!r}, spread {self.spread} and kappa "
                 f"{self.kappa}; needed at least one pair, one of {', '.join(NETWORKS)}, and 0 < spread <= 1 "
                 f"<= kappa."
