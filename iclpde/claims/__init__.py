@@ -1,4 +1,4 @@
-"""The claims, one module per topic. Each public module lists its own in `CLAIMS`."""
+"""The claims, in a folder per subject. Each module whose name has no leading underscore lists its own in `CLAIMS`."""
 
 import importlib
 import pkgutil
@@ -7,6 +7,7 @@ from iclpde.claim import Claim
 
 
 def all_claims() -> list[Claim]:
-    """Every built-in claim, topic by topic."""
-    topics = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    return [claim for topic in topics for claim in importlib.import_module(f"{__name__}.{topic}").CLAIMS]
+    """Every built-in claim, subject by subject."""
+    modules = pkgutil.walk_packages(__path__, f"{__name__}.")
+    names = [module.name for module in modules if not module.ispkg and "._" not in module.name]
+    return [claim for name in names for claim in importlib.import_module(name).CLAIMS]

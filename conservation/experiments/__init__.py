@@ -1,0 +1,1 @@
+"""The experiments behind the claims: from a seed and sizes to arrays."""
