@@ -33,7 +33,7 @@ def device_for(cells: int) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext()
 
 
-def in_threads(solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
+def map_blocks(solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
     """Each block's result, in order. `work` is a block's cells times steps, and `solve` must wait for its result."""
     threads = min(len(blocks), os.cpu_count() or 1, MOST_THREADS)
     if threads < 2 or work < WORTH_A_THREAD:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from conservation import weno
 from conservation.fluxes import Flux, FluxFamily, TracedFlux
-from conservation.lanes import STENCIL_OPTIONS, device_for, in_threads
+from conservation.lanes import STENCIL_OPTIONS, device_for, map_blocks
 from conservation.prompts import as_array
 from conservation.weno import Boundary, Scheme
 from iclpde_errors import InputError
@@ -212,5 +212,5 @@ def evolve_in_chunks(
         new = order[start : start + size]  # the last chunk overlaps the one before
         frames[new] = np.asarray(solved)[-len(new) :]
 
-    in_threads(evolve, range(0, lines, size), cells * size * float(steps.sum(axis=0).mean()))
+    map_blocks(evolve, range(0, lines, size), cells * size * float(steps.sum(axis=0).mean()))
     return frames

@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from conservation import weno
 from conservation.fluxes import FluxFamily
-from conservation.lanes import LANES, STENCIL_OPTIONS, device_for, in_threads
+from conservation.lanes import LANES, STENCIL_OPTIONS, device_for, map_blocks
 from conservation.weno import Boundary
 
 DEGREE = 32  # of the flux, at most
@@ -122,5 +122,5 @@ class Solver:
             with device_for(width * self.cells):
                 return np.asarray(_advance(lines[:, block], numbers[:, block], self.boundary))
 
-        moved = in_threads(move, list(blocks), width * self.cells * steps.mean())
+        moved = map_blocks(move, list(blocks), width * self.cells * steps.mean())
         return np.hstack(moved).T[:count].reshape(*shape, self.cells)
