@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +12,9 @@ from elliptic.arrays import Array, Matrix, checked
 from elliptic.dissection import Cholesky, Dissection
 from elliptic.linear import DENSE_LIMIT, Solver, definite_solver, least_squares
 from elliptic.space import Field, Space
+from elliptic.stacks import StackedModes
 from elliptic.threads import in_threads
 from iclpde_errors import InputError
-
-STACKED_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +52,7 @@ class Family:
                     "Assemble all the matrices in one basis."
                 )
             checked(f"A_{k}", sparse.csr_array(matrix).data, ("entries",))
-        self._modes = [sparse.csr_array(mode, dtype=np.float64, copy=True) for mode in modes]
-        for mode in self._modes:
-            mode.sum_duplicates()  # now, since SciPy may otherwise sort a shared pattern in place later
-        # A third of their memory is a pattern that they often share.
-        for previous, mode in pairwise(self._modes):
-            if np.array_equal(mode.indptr, previous.indptr) and np.array_equal(
-                mode.indices, previous.indices
-            ):
-                mode.indices, mode.indptr = previous.indices, previous.indptr
-        # Small modes are stacked to share a call. Large ones stay apart, so that their products stay in cache.
-        together = max(1, STACKED_ROWS // self.rows)
-        self._stacks = {
-            k: sparse.vstack(self._modes[k : k + together], format="csr") if together > 1 else self._modes[k]
-            for k in range(0, len(modes), together)
-        }
+        self._modes = StackedModes(modes, self.rows)
         self.sources = checked(
             "sources", np.zeros((0, self.rows)) if sources is None else sources, ("modes", self.rows)
         )
@@ -76,10 +60,8 @@ class Family:
             "known_source", np.zeros(self.rows) if known_source is None else known_source, (self.rows,)
         )
         self.size = len(self.sources) + len(modes)
-        self.source_part, self.operator_part = (
-            slice(0, len(self.sources)),
-            slice(len(self.sources), self.size),
-        )
+        self.source_part = slice(0, len(self.sources))
+        self.operator_part = slice(len(self.sources), self.size)
         self.parts = {"source": self.source_part, "operator": self.operator_part}
 
     @property
@@ -89,7 +71,7 @@ class Family:
 
     @property
     def modes(self) -> list[sparse.csr_array]:
-        return [mode.copy() for mode in self._modes]
+        return [mode.copy() for mode in self._modes.matrices]
 
     def require_modes(self) -> None:
         if not self.size:
@@ -101,15 +83,8 @@ class Family:
         return {name: z[part] for name, part in self.parts.items()}
 
     def matrix(self, z: ArrayLike) -> sparse.csr_array:
-        """A(z)."""
-        weights = checked("z", z, (self.size,))[self.operator_part]
-        A, identity = self.base.copy(), sparse.eye_array(self.rows, format="csr")
-        for k, stack in self._stacks.items():
-            shares = weights[k : k + stack.shape[0] // self.rows]
-            A = A + (
-                shares[0] * stack if len(shares) == 1 else sparse.kron(shares[None], identity, "csr") @ stack
-            )
-        return A
+        """A(z) = A_0 + sum_k z^A_k A_k."""
+        return self._modes.added_to(self.base, checked("z", z, (self.size,))[self.operator_part])
 
     def solver(self, z: ArrayLike) -> Solver:
         """A function that applies the (pseudo-)inverse of A(z) to right-hand sides (..., rows)."""
@@ -123,13 +98,7 @@ class Family:
         """The derivatives [-w_i Phi, A_k u_i] of the residual A(z) u_i - forcing, as (K, pairs, rows)."""
         columns = np.empty((self.size, len(solutions), self.rows))
         columns[self.source_part] = -weights[:, None] * self.sources[:, None]
-        operator, u = columns[self.operator_part], np.ascontiguousarray(solutions.T)
-
-        def fill(k: int) -> None:
-            products = (self._stacks[k] @ u).reshape(-1, self.rows, len(solutions))
-            operator[k : k + len(products)] = products.transpose(0, 2, 1)
-
-        in_threads(fill, list(self._stacks), u.size)
+        self._modes.multiply(solutions, out=columns[self.operator_part])
         return columns
 
     def _operator(self, z: ArrayLike) -> Matrix:
@@ -141,7 +110,9 @@ class Family:
 
     @cached_property
     def _flattened(self) -> sparse.csc_array:
-        return sparse.vstack([self.base, *self._modes]).reshape((-1, self.rows * self.unknowns)).T.tocsc()
+        """Column k holds the entries of A_k, so that a dense A(z) is one product."""
+        matrices = [self.base, *self._modes.matrices]
+        return sparse.vstack(matrices).reshape((len(matrices), -1)).T.tocsc()
 
 
 class EllipticFamily(Family):
@@ -193,7 +164,7 @@ class EllipticFamily(Family):
             )
 
     def solver(self, z: ArrayLike) -> Solver:
-        """The latest factors are kept for the next call, and let go before others are made."""
+        """Solves A(z) u = f. Only the latest factorisation is cached, since it can fill the memory."""
         z = checked("z", z, (self.size,))
         key = z[self.operator_part].tobytes()
         if (solve := self._latest.get(key)) is None:
@@ -233,8 +204,10 @@ def _tabulate(space: Space, name: str, known: Field, modes: Sequence[Field], sta
     def fill(k: int) -> None:
         table[k] = space.sample(modes[k], f"Mode {k} of {name}").ravel()
 
-    safe = all(getattr(mode, "thread_safe", not callable(mode)) for mode in modes)  # a user's may share state
+    # A user's own functions may share state, so they are called one at a time.
+    safe = all(getattr(mode, "thread_safe", not callable(mode)) for mode in modes)
     in_threads(fill, range(len(modes)), space.weights.size if safe else 0)
     values = space.sample(known, f"The known part of {name}").reshape(-1)
-    values = values if np.ptp(values) else np.broadcast_to(float(values[0]), values.shape)
+    if not np.ptp(values):  # a constant is stored as one number
+        values = np.broadcast_to(float(values[0]), values.shape)
     return Coefficient(values, table, slice(start, start + len(modes)))

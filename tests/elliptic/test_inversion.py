@@ -114,7 +114,7 @@ def test_threads_and_unstacked_modes_change_nothing(monkeypatch):
         return elliptic.invert(family, loads, u + 0.01 * u.std() * rng.standard_normal(u.shape))
 
     plain = fit()
-    for name in ("threads.WORTH_A_THREAD", "family.STACKED_ROWS", "dissection.LARGE"):
+    for name in ("threads.WORTH_A_THREAD", "stacks.STACKED_ROWS", "dissection.LARGE"):
         monkeypatch.setattr(f"elliptic.{name}", 0)
     with threadpool_limits(3):
         threaded = fit()
