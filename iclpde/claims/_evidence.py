@@ -1,11 +1,15 @@
-"""Figures from samples, by default at the confidence that the solver and rate claims use."""
+"""Figures and plots from samples, by default at the confidence that the solver and rate claims use."""
+
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from icl_theory import fit_rate, mean_and_half_width
-from iclpde.evidence import Figure
-from iclpde.study.plots import CONFIDENCE
+from iclpde.evidence import Figure, Plot, Series
+from iclpde.study.plots import CONFIDENCE, measured
+
+linear_plot = partial(Plot, xscale="linear", yscale="linear")
 
 
 def mean_figure(name: str, samples: ArrayLike, *, confidence: float = CONFIDENCE, **limits: float) -> Figure:
@@ -36,3 +40,15 @@ def relative(error: NDArray, reference: NDArray) -> float:
 
 def worst(name: str, values: ArrayLike, at_most: float) -> Figure:
     return Figure(name, float(np.max(values)), at_most=at_most)
+
+
+def with_bound(
+    label: str, x: ArrayLike, samples: ArrayLike, bound: ArrayLike, name: str = "bound"
+) -> list[Series]:
+    """The mean of the samples with its band, and a bound in the same colour."""
+    return [measured(label, x, samples), Series(name, x, bound, style="bound", group=label)]
+
+
+def depth_plot(name: str, title: str, ylabel: str, series: list[Series]) -> Plot:
+    """Errors against depth, on axes where a geometric decay is a straight line."""
+    return Plot(name, title, "layers $L$", ylabel, series, xscale="linear")

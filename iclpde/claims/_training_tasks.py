@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
+from icl_theory.experiments.least_squares import Systems, orthonormal
 from icl_theory.trained_analysis import clipped_loss
-from iclpde.claims._least_squares import Systems, orthonormal
 
 if TYPE_CHECKING:
     import elliptic

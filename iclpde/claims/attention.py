@@ -6,17 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
-from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure, near, worst
-from iclpde.claims._least_squares import (
+from icl_theory.experiments.least_squares import (
     Systems,
     conditioned,
-    depth_plot,
     depth_to_reach,
     first_message,
     gaussian,
     orthonormal,
 )
+from iclpde.claim import Claim, Origin, Size
+from iclpde.claims._evidence import depth_plot, mean_figure, near, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
 

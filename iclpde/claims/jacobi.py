@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 
 import icl_theory as icl
+from icl_theory.experiments.least_squares import Systems, observed, orthonormal
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure
-from iclpde.claims._least_squares import Systems, depth_plot, observed, orthonormal
+from iclpde.claims._evidence import depth_plot, mean_figure
 from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.study.plots import measured
 

@@ -7,9 +7,9 @@ import numpy as np
 
 import elliptic
 from elliptic.arrays import Array
+from icl_theory.experiments.least_squares import orthonormal
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import relative
-from iclpde.claims._least_squares import orthonormal
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 EPS = np.finfo(float).eps

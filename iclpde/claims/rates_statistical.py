@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 import elliptic
 import icl_theory as icl
+from icl_theory.experiments.least_squares import Systems, gaussian, observed
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import mean_figure, near, slope_figure, worst
-from iclpde.claims._least_squares import Systems, gaussian, observed
 from iclpde.claims._rate_study import SETTING, covered, sample
 from iclpde.evidence import Evidence, Plot, Series
 from iclpde.study import sweeps

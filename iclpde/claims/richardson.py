@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
+from icl_theory.experiments.least_squares import Systems, conditioned, depth_to_reach, gaussian, observed
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure, near, slope_figure, worst
-from iclpde.claims._least_squares import Systems, conditioned, depth_plot, depth_to_reach, gaussian, observed
+from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, worst
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 from iclpde.study.plots import measured
 

@@ -1,6 +1,5 @@
 """Batches of abstract systems b = G z + noise, as in the proposal's Appendix D."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from icl_theory import RichardsonTransformer, Routing, direct_solution, forward, norm_in, normal_matrix
-from iclpde.evidence import Plot, Series
 
 
 @dataclass(frozen=True)
@@ -91,8 +89,3 @@ def conditioned(rng: np.random.Generator, tasks: int, rows: int, unknowns: int, 
 def depth_to_reach(errors: NDArray, target: float) -> NDArray:
     """The depth from which the errors (layers, tasks) stay below the target, or else `len(errors)`."""
     return np.max((errors > target) * np.arange(1, len(errors) + 1)[:, None], axis=0)
-
-
-def depth_plot(name: str, title: str, ylabel: str, series: Sequence[Series]) -> Plot:
-    """Errors against depth, on axes where a geometric decay is a straight line."""
-    return Plot(name, title, "layers $L$", ylabel, series, xscale="linear")
