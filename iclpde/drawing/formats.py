@@ -15,6 +15,7 @@ from matplotlib.rcsetup import cycler
 from iclpde.drawing.axes import COLOURS, columns, draw, wrap
 from iclpde.evidence import Plot
 from iclpde.files.output import PathLike, csv_text, write_bytes, write_text
+from iclpde.files.recognisers import GENERATOR, PLOT_COLUMNS
 from iclpde_errors import InputError
 
 STYLE: dict[str, Any] = {
@@ -41,10 +42,10 @@ STYLE: dict[str, Any] = {
     "svg.hashsalt": "iclpde",
 }
 _DEFAULTS = {key: value for key, value in matplotlib.rcParamsDefault.items() if not key.startswith("backend")}
-_UNDATED: dict[str, dict[str, None]] = {
-    "pdf": {"CreationDate": None},
+_METADATA: dict[str, dict[str, str | None]] = {
+    "pdf": {"CreationDate": None, "Creator": GENERATOR},
     "svg": dict.fromkeys(["Date", "Creator", "Format", "Type"]),
-    "png": {},
+    "png": {"Software": GENERATOR},
 }
 _ONE_AT_A_TIME = threading.RLock()  # Matplotlib's settings and font caches are shared by all threads
 
@@ -102,17 +103,17 @@ def plot_csv(plot: Plot) -> str:
         rows += [
             (series.label, series.style, *row) for row in zip(x.tolist(), y.tolist(), low, high, strict=True)
         ]
-    return csv_text(["series", "style", "x", "y", "low", "high"], rows)
+    return csv_text(PLOT_COLUMNS, rows)
 
 
 def _format_of(path: PathLike) -> str:
     kind = Path(path).suffix.lower().removeprefix(".")
-    if kind not in _UNDATED:
+    if kind not in _METADATA:
         raise InputError(f"Cannot draw to {path}: a picture's name must end in .pdf, .png or .svg.")
     return kind
 
 
 def _encode(figure: Figure, kind: str, **options: Any) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format=kind, metadata=_UNDATED[kind], **options)
+    figure.savefig(content, format=kind, metadata=_METADATA[kind], **options)
     return content.getvalue()

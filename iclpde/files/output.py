@@ -26,8 +26,13 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     elif not target.is_file():
         kind = "a folder" if target.is_dir() else "not a regular file"
         raise InputError(f"The output {path} is {kind}. Give the name of a file.")
-    elif any(os.path.exists(source) and target.samefile(source) for source in inputs):
+    elif is_among(target, inputs):
         raise InputError(f"The output {path} is also an input, which would be lost. Choose another --out.")
+
+
+def is_among(path: Path, others: Iterable[PathLike]) -> bool:
+    """Whether an existing file is one of `others`, under any name."""
+    return any(os.path.exists(other) and path.samefile(other) for other in others)
 
 
 def check_folder(folder: PathLike) -> None:
@@ -67,7 +72,7 @@ def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) ->
 
 def write_json(path: PathLike, value: Any, *, inputs: Iterable[PathLike] = ()) -> None:
     """Strict JSON: arrays become lists, and NaN and infinities become null."""
-    write_text(path, json.dumps(_plain(value), indent=2, allow_nan=False) + "\n", inputs=inputs)
+    write_text(path, json.dumps(plain(value), indent=2, allow_nan=False) + "\n", inputs=inputs)
 
 
 def write_csv(
@@ -86,11 +91,14 @@ def csv_text(header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> str:
     return text.getvalue()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """What `write_json` writes, as it would be read back."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
+    if isinstance(value, str):
+        return str(value)  # not an enum's member
     return None if isinstance(value, float) and not math.isfinite(value) else value
