@@ -22,7 +22,7 @@ class Baseline(NamedTuple):
     def risk(self, T: NDArray, F: NDArray, pairs: float, sigma: float = 0) -> NDArray:
         """E |u_hat - T f|^2 for each task, with loads N(0, F) and white noise of deviation sigma on the u_i.
 
-        `pairs` may be infinite. Only sums and products are used, so the entries may be symbols.
+        `pairs` may be infinite. The matrices may hold SymPy symbols, as they do in the proof's check.
         """
         if not pairs > 0:
             raise InputError(f"Got {pairs} pairs, but a prompt needs at least one.")

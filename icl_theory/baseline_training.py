@@ -17,7 +17,7 @@ Step = Callable[[NDArray], NDArray]
 def train_baseline(moments: NDArray, queries: NDArray, answers: NDArray, sweeps: int = 300) -> Baseline:
     """Minimise sum_j |P C_j Q f_j - u_j|^2 over N tasks, with moments C (N, d, d) and f and u (N, d).
 
-    The sum is taken once, into d^6 numbers, so this suits d up to about 12.
+    The tasks are first summed into normal equations with d^6 entries, so this suits d up to about 12.
     """
     tasks, d = queries.shape
     if moments.shape != (tasks, d, d) or answers.shape != (tasks, d) or tasks < d**2:
@@ -41,7 +41,7 @@ def train_baseline(moments: NDArray, queries: NDArray, answers: NDArray, sweeps:
 def fit_baseline(
     T: NDArray, F: NDArray, pairs: float, sigma: float = 0.0, gram: NDArray | None = None, sweeps: int = 300
 ) -> Baseline:
-    """Minimise the closed-form risk over the tasks T (N, d, d), as training on endless prompts of each would.
+    """Minimise the closed-form risk over the tasks T (N, d, d), which is training without sampling error.
 
     `gram` is the matrix of the error norm, by default I.
     """
@@ -49,10 +49,9 @@ def fit_baseline(
     X, root = np.eye(d) if gram is None else gram, np.linalg.cholesky(F)
     S = (T @ root).reshape(tasks, -1)  # in whitened loads, T becomes S and Q becomes root^T Q root
     second = (S.T @ S / tasks).reshape(d, d, d, d)
-    sandwich = second.swapaxes(1, 2).reshape(
-        d * d, -1
-    )  # takes M to E S M S^T, and its transpose to E S^T M S
-    power = np.einsum("acbc->ab", second) + sigma**2 * np.eye(d)
+    # `sandwich` takes a flattened M to E S M S^T, and its transpose takes it to E S^T M S.
+    sandwich = second.swapaxes(1, 2).reshape(d * d, -1)
+    power = np.einsum("acbc->ab", second) + sigma**2 * np.eye(d)  # E u u^T
 
     def best_Q(P: NDArray) -> NDArray:
         square, cross = (np.stack([P.T @ X @ P, P.T @ X]).reshape(2, -1) @ sandwich).reshape(2, d, d)

@@ -29,13 +29,13 @@ class Geometry:
     query_moment: NDArray  # Sigma_q
     galerkin: float = 0.0  # the square root of eps_Gal
     sensitivity_moment: NDArray | None = None  # Sigma_J
-    omega: float = np.inf
+    omega: float = np.inf  # how fast the operator changes with z, in the norm of H
     room: ArrayLike = 0.0  # the distance from each z_k to the nearer end of the box
 
 
 @dataclass(frozen=True)
 class Bound:
-    """`terms` add up to `total`, the least of `totals`. All are infinite unless every hypothesis holds.
+    """`terms` are the parts of the least of the theorem's versions in `totals`, or inf if a hypothesis fails.
 
     `leading` is S, the exact first-order error. `depth` and `architecture` bound the rms of z^L minus its
     limit, and of that limit minus the ridge solution, in the norm of Sigma_J.
@@ -136,12 +136,12 @@ class MainTheorem:
 
     @cached_property
     def defect(self) -> float:
-        """chi = |H^-1/2 (Z - G)^T|_F."""
+        """chi = |H^-1/2 (Z - G)^T|_F: how far softmax attention is from linear attention."""
         return float(np.sqrt(np.sum(self._inverse * self._gap)))
 
     @cached_property
     def contraction(self) -> float:
-        """rho_tau = rho + (1 + rho) chi. Being below 1, it also makes B positive definite and chi < 1."""
+        """rho_tau = rho + (1 + rho) chi. If it is below 1, then B is positive definite and chi < 1."""
         rho = float(contraction_factor(self.H, self.B))
         return rho + (1 + rho) * self.defect
 

@@ -1,4 +1,4 @@
-"""Convergence rates with confidence intervals, leaving out floors by a rule fixed in advance."""
+"""Convergence rates with confidence intervals, leaving out the points where the error has levelled off."""
 
 from dataclasses import dataclass
 
@@ -57,7 +57,7 @@ def fit_rate(
     """Fit mean error = C x^slope, or C exp(slope x) if `geometric`.
 
     `errors` is (len(x),) or (len(x), samples). With samples, the interval is the sampling error of the slope;
-    columns must be independent, but one column may reuse its task at every x. Without, it comes from the
+    columns must be independent, but a column may use one task for every x. Without, it comes from the
     scatter about the line, and is infinite for two points.
 
     Points whose mean is at most 10 times the floor are left out. Give `floor` if you know it, and 0 to keep

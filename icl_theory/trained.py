@@ -20,7 +20,7 @@ from iclpde_errors import InputError
 
 Weights = TypeVar("Weights")
 BATCH, WARM_UP = 32, 50
-STRIDE = 50  # steps per compiled call, so that neither the steps nor the tasks are part of what is compiled
+STRIDE = 50  # steps per compiled call; one compilation then serves any number of steps and tasks
 ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.zero_nans(), optax.scale_by_adam(b2=0.99))
 
 
@@ -36,8 +36,8 @@ def train(
 ) -> Transformer:
     """Weights with the shapes of `like`, trained so that `forward(weights, tokens, depth)` gives z.
 
-    No value of `like` is used. The loss is the squared error per coordinate, clipped at `clip`. A layer is a
-    polynomial, so the entries of `tokens` (tasks, count, channels) and z (tasks, K) must be of order 1.
+    No value of `like` is used. The loss is the squared error per coordinate, clipped at `clip`. Entries of
+    `tokens` (tasks, count, channels) and z (tasks, K) must be of order 1, or the layers' products blow up.
     Linear heads sum over the tokens, so their weights are scaled for this count of tokens and suit no other.
     """
     tokens, z = np.asarray(tokens, dtype=float), np.asarray(z, dtype=float)
@@ -96,11 +96,12 @@ def _descend(loss: Callable[..., Array], weights: Any, state: Any, batches: Any,
         direction, state = ADAM.update(jax.grad(lambda x: loss(unravel(x), *batch).mean())(flat), state)
         return (flat - rate * direction, state), None
 
-    (flat, state), _ = jax.lax.scan(step, (start, state), (batches, rates))
+    with jax.default_matmul_precision("highest"):  # a GPU would otherwise round each product to TF32
+        (flat, state), _ = jax.lax.scan(step, (start, state), (batches, rates))
     return unravel(flat), state
 
 
-@cache  # the same function each time, so that it is compiled once
+@cache  # JAX compiles again for each new function object, so equal arguments must give the same one
 def _clipped_loss(depth: int, clip: float) -> Callable[[Transformer, Array, Array], Array]:
     def loss(weights: Transformer, tokens: Array, z: Array) -> Array:
         estimate = forward(_averaged(weights, tokens.shape[-2]), tokens, depth)

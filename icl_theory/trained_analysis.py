@@ -1,4 +1,4 @@
-"""What trained weights do, read off in terms that no change of basis in the residual stream affects."""
+"""What trained weights do: the preconditioner that they imitate, their heads' directions, and their risk."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,7 +41,8 @@ class Moments:
     def lipschitz(self, radius: float, depth: int, clip: float) -> float:
         """A Lipschitz constant of `clipped_loss(richardson(B), z)` on |B|_F <= radius, for all these tasks.
 
-        A change D of the state obeys D <- (I - B H) D + dB (c - H z), and |z| <= radius |c| growth.
+        A change dB moves z by D, where D <- (I - B H) D + dB (c - H z) in each layer. `growth` sums the powers
+        of |I - B H|, so that |z| <= radius |c| growth.
         """
         H, c = np.linalg.norm(self.H, axis=(0, 1)).max(), np.linalg.norm(self.c, axis=0).max()
         growth = sum((1 + radius * H) ** layer for layer in range(depth))
@@ -71,7 +72,7 @@ def fit_preconditioner(
             z += B @ moves[-1]
         loss = clipped_loss(z.T, targets, clip)
         adjoint, gradient = 2 * (z - targets.T) * (loss < clip) / z.size, np.zeros((K, K))
-        for move in reversed(moves):
+        for move in reversed(moves):  # back-propagation through the layers
             gradient += adjoint @ move.T
             adjoint -= moments.times(B.T @ adjoint)
         return loss.mean(), gradient.ravel()
@@ -84,8 +85,8 @@ def fit_preconditioner(
 def head_directions(model: Transformer) -> NDArray:
     """Each head's unit direction p_h, as (heads, K): in the first layer it sums (p_h . g_j) b_j.
 
-    That is the mixed term of key times value, for heads of size 1 on tokens (g_j, b_j, 1). A softmax head has
-    it to first order in its scores. For the constructed heads, p_h is the query.
+    Key and value are both linear in the token (g_j, b_j, 1), and p_h is the coefficient of g_j b_j in their
+    product. A softmax head has that term to first order. For the constructed heads, p_h is the query.
     """
     heads = model.layer[0]
     if not isinstance(heads, Heads) or heads.key.shape[1] != 1 or heads.value.shape[1] != 1:
@@ -105,7 +106,7 @@ def trained_risk_bound(
     lipschitz: float,
     clip: float,
 ) -> NDArray:
-    """The mean risk of empirical risk minimisation on N tasks is at most this (proofs/trained-weights.md)."""
+    """A bound on the mean risk of the weights that best fit N tasks (proofs/trained-weights.md)."""
     if np.min(radius * lipschitz * tasks) < clip:
         raise InputError(
             f"Got radius * lipschitz * tasks = {np.min(radius * lipschitz * tasks):.3g}; needed at least "
@@ -118,12 +119,10 @@ def trained_risk_bound(
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """`risks` is (counts, repeats), and `bound` bounds their mean for each count. `best` is trained on all tasks."""
-
-    risks: NDArray
-    bound: NDArray
-    best: NDArray
-    least: float
+    risks: NDArray  # (counts, repeats)
+    bound: NDArray  # on the mean risk, for each count
+    best: NDArray  # the B trained on all the tasks
+    least: float  # the least risk found
 
 
 @dataclass(frozen=True)

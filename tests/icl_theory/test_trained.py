@@ -1,5 +1,7 @@
 """Training from random weights, and the tools that read trained weights."""
 
+import re
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import icl_theory as icl
+from icl_theory import trained
 from icl_theory.trained import minimise, train
 from icl_theory.trained_analysis import (
     Moments,
@@ -34,20 +37,37 @@ def test_one_trained_layer_reaches_the_best_gradient_step(heads, x64):
     """The best step eta G^T b has the risk (K + 1) / (M + K + 1) = 0.2, against 1 for no estimate."""
     routing, (G, b, z), (G_test, b_test, z_test) = ROUTINGS[heads](np.eye(2)), tasks(0, 4000), tasks(1, 4000)
 
-    def trained(step):
+    def from_step(step):
         like = icl.RichardsonTransformer(routing, step).weights
         with jax.enable_x64(x64):
             return train(like, routing.tokens(G, b), z, 1, np.random.default_rng(0), steps=1000)
 
-    model = trained(1.0)
+    model = from_step(1.0)
     assert clipped_loss(icl.forward(model, routing.tokens(G_test, b_test), 1), z_test, 3.0).mean() < 0.22
-    jax.tree.map(np.testing.assert_array_equal, model, trained(5.0))  # only the shapes of `like` count
+    jax.tree.map(np.testing.assert_array_equal, model, from_step(5.0))  # only the shapes of `like` count
 
 
 def test_minimise_finds_a_mean_and_ignores_overflow():
     data = np.append(np.random.default_rng(0).normal(2.0, 0.1, 999), np.inf)
     found = minimise(lambda w, x: (w - x) ** 2, np.zeros(()), [data], np.random.default_rng(0), steps=500)
     assert found == pytest.approx(2.0, abs=0.02)
+
+
+@pytest.mark.parametrize("heads", ROUTINGS)
+def test_every_product_of_training_has_full_precision(heads, monkeypatch):
+    """On a GPU the default is TF32. The lowered program shows the precision on any machine."""
+    programs, descend = [], trained._descend
+
+    def lower(loss, weights, state, *batches):
+        programs.append(descend.lower(loss, weights, state, *batches).as_text())
+        return weights, state
+
+    monkeypatch.setattr(trained, "_descend", lower)
+    routing, (G, b, z) = ROUTINGS[heads](np.eye(2)), tasks(0, 100)
+    like = icl.RichardsonTransformer(routing, 1.0).weights
+    train(like, routing.tokens(G, b), z, 1, np.random.default_rng(0), steps=50)
+    products = re.findall(r"dot_general.*", programs[0])
+    assert products and all("precision = [HIGHEST, HIGHEST]" in product for product in products)
 
 
 def test_training_refuses_wrong_shapes_and_scales():
