@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigh
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from elliptic.arrays import Array, Matrix
 from elliptic.encoder import Tests, encode
@@ -53,6 +53,25 @@ def query_moment(problem: Problem, z: ArrayLike, gram: Matrix) -> Array:
     query = problem.moment_prompt(z)
     columns = problem.family.columns(query.solutions, query.weights)
     return np.tensordot(columns, definite_solver(gram)(columns), axes=((1, 2), (1, 2)))
+
+
+def omega(family: Family, gram: Matrix, inverse: Array) -> float:
+    """The root of lambda_max(X^-1 sum_kl inverse_kl A_k X^-1 A_l), over the operator's coefficients."""
+    modes, solve, size = family.modes, definite_solver(gram), family.unknowns
+    weights = inverse[family.operator_part, family.operator_part]
+    if not any(A.count_nonzero() for A in modes):
+        return 0.0
+
+    def product(x: Array) -> Array:
+        mixed = np.tensordot(weights, solve(np.array([(A @ x).T for A in modes])), axes=1)
+        return np.sum([A @ y.T for A, y in zip(modes, mixed, strict=True)], axis=0)
+
+    if size <= DENSE_LIMIT:
+        return float(np.sqrt(eigh(product(np.eye(size)), dense(gram), eigvals_only=True)[-1]))
+    operator, inverse_gram = (LinearOperator((size, size), f, dtype=float) for f in (product, solve))
+    start = np.random.default_rng(0).standard_normal(size)
+    (value,), _ = eigsh(operator, 1, gram, Minv=inverse_gram, which="LA", v0=start, tol=1e-2)
+    return float(np.sqrt(1.02 * value))  # Lanczos approaches from below
 
 
 def _least_eigenvalue(A: Matrix, gram: Matrix) -> float:

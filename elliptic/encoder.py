@@ -76,6 +76,28 @@ def dual_tests(gram: Matrix) -> Array:
     return solve_triangular(cholesky(dense(gram)), np.eye(gram.shape[0]))
 
 
+def informative_tests(columns: Array, kept: float = 0.8) -> Array:
+    """Few orthonormal test vectors that keep this share of the information about every direction of z.
+
+    `columns` is (K, pairs, d), the equations of typical pairs before testing. White noise stays white.
+    """
+    flat = columns.reshape(len(columns), -1)
+    lengths = np.linalg.norm(flat, axis=1, keepdims=True)
+    _, singular, whitened = np.linalg.svd(flat / np.where(lengths > 0, lengths, 1), full_matrices=False)
+    rank = np.sum(singular > 1e-6 * singular[0])
+    if not rank:
+        raise InputError(
+            "The pairs say nothing. Give the loads a mode or a mean, and a, V or the source a mode that is not 0."
+        )
+    left, strength, tests = np.linalg.svd(whitened[:rank].reshape(-1, columns.shape[-1]), full_matrices=False)
+    information = np.zeros((rank, rank))
+    for count, seen in enumerate((left * strength).T, 1):
+        information += seen.reshape(rank, -1) @ seen.reshape(rank, -1).T
+        if np.linalg.eigvalsh(information)[0] >= kept:
+            return tests[:count].T
+    return tests.T
+
+
 def column_lengths(matrix: Array) -> Array:
     """The scales that give each column unit length, so that ranks do not depend on the modes' units."""
     lengths = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))

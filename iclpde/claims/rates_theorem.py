@@ -25,9 +25,7 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
     linear, doubling = sweeps.by_depth(REFERENCE), sweeps.by_depth(REFERENCE, doubling=True)
     records, doubled = (sweep.run(REFERENCE, seed, tasks, draws) for sweep in (linear, doubling))
     if stride > 1:
-        lines = {
-            name: [replace(d, depth=d.depth // stride) for d in line] for name, line in linear.lines.items()
-        }
+        lines = [[replace(d, depth=d.depth // stride) for d in linear.lines[0]]]
         shallow = replace(linear, lines=lines).run(REFERENCE, seed, tasks, draws)
         records |= {name: shallow[name] for name in ERRORS}
 

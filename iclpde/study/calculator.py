@@ -1,19 +1,18 @@
 """The bound for a whole family, and inversely the prompt length and depth that a target error needs."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral
 
 import numpy as np
 
-from icl_theory import Bound
-from icl_theory.bounds import TERMS
 from iclpde.cells import cell_seed
 from iclpde.study.family import Study
 from iclpde.study.trial import Design, Draw, Network, Trial
 from iclpde_errors import InputError
 
-MOST_ROWS, MOST_LAYERS = 2**19, 2**24
+MOST_ROWS, MOST_LAYERS, MOST_DOUBLINGS = 2**19, 2**24, 60
 STATISTICAL_SHARE = 0.95  # of the error that the mesh leaves; the rest is for finite depth
 
 
@@ -36,7 +35,7 @@ class FamilyBound:
 
 def error_bound(study: Study, design: Design, *, tasks: int = 32, seed: int = 0) -> FamilyBound:
     """Each term of the main theorem, and whether its hypotheses hold."""
-    return _by_depth(_draws(study, tasks, seed, design.spread), design)(design.depth)
+    return _bound_by_depth(_draws(study, tasks, seed, design.spread), design)(design.depth)
 
 
 def requirements(
@@ -50,63 +49,51 @@ def requirements(
 ) -> FamilyBound:
     """A short prompt, and the least depth for it, that bring the bound to the relative error `target`."""
     draws = _draws(study, tasks, seed)
-    floor = _rms([draw.geometry.galerkin for draw in draws]) / study.scale
+    floor = _rms([draw.galerkin for draw in draws]) / study.scale
     if not floor < target < np.inf:
         raise InputError(
             f"Got the target {target:g}; needed one above the Galerkin error {floor:.3g}, which no prompt "
             "lowers. Raise the target or refine the mesh."
         )
-    design, allowed = (
-        Design(network=network, temperature=temperature),
-        floor + STATISTICAL_SHARE * (target - floor),
-    )
-    deepest, longest = 60 if network == "doubling" else MOST_LAYERS, MOST_ROWS // study.tests.shape[1]
+    allowed = floor + STATISTICAL_SHARE * (target - floor)
+    deepest = MOST_DOUBLINGS if network == "doubling" else MOST_LAYERS
+    longest = MOST_ROWS // study.tests.shape[1]
 
-    def deep(pairs: int) -> FamilyBound:
-        return _by_depth(draws, replace(design, pairs=pairs))(deepest)
+    def bounds(pairs: int) -> Callable[[int], FamilyBound]:
+        return _bound_by_depth(draws, Design(pairs, network=network, temperature=temperature))
 
-    pairs = _least(lambda pairs: deep(pairs).total <= allowed, longest)
+    pairs = _least(lambda pairs: bounds(pairs)(deepest).total <= allowed, longest)
     if pairs is None:
-        best = deep(longest)
+        best = bounds(longest)(deepest)
         failed = [name for name, share in best.hypotheses.items() if share < 1]
-        raise InputError(
-            f"Even {longest:,} pairs do not bring the bound to {target:g}: "
-            + (
-                f"it fails that {failed[0]}. Raise the temperature."
-                if failed
-                else f"it is {best.total:.3g}. Raise the target."
-            )
-        )
-    at_depth = _by_depth(draws, replace(design, pairs=pairs))
+        cause = f"it fails that {failed[0]}" if failed else f"it is {best.total:.3g}"
+        cure = "Raise the temperature" if failed else "Raise the target"
+        raise InputError(f"Even {longest:,} pairs do not bring the bound to {target:g}: {cause}. {cure}.")
+    at_depth = bounds(pairs)
     return at_depth(_least(lambda depth: at_depth(depth).total <= target, deepest) or deepest)
 
 
 def _draws(study: Study, tasks: int, seed: int, spread: float = 1.0) -> list[Draw]:
-    if tasks < 1:
-        raise InputError(f"Got {tasks} tasks; needed at least one. Try 32.")
+    if not isinstance(tasks, Integral) or tasks < 1:
+        raise InputError(f"Got {tasks} tasks; needed a whole number, at least 1. Try 32.")
     return [Draw(study, cell_seed(seed, index), spread) for index in range(tasks)]
 
 
-def _by_depth(draws: list[Draw], design: Design) -> Callable[[int], FamilyBound]:
+def _bound_by_depth(draws: list[Draw], design: Design) -> Callable[[int], FamilyBound]:
+    """The bound as a function of the depth, so that each prompt's constants are computed once."""
     theorems, scale = [Trial(draw, design).theorem for draw in draws], draws[0].study.scale
+    holds = {name: float(np.mean([t.hypotheses[name] for t in theorems])) for name in theorems[0].hypotheses}
 
     def at(depth: int) -> FamilyBound:
         deep = replace(design, depth=depth)
-        bounds: list[Bound] = [theorem.bound(deep.steps) for theorem in theorems]
-        return FamilyBound(
-            deep,
-            _rms([bound.total for bound in bounds]) / scale,
-            {name: _rms([bound.terms[name] for bound in bounds]) / scale for name in TERMS},
-            {
-                name: float(np.mean([bound.hypotheses[name] for bound in bounds]))
-                for name in bounds[0].hypotheses
-            },
-        )
+        bounds = [theorem.bound(deep.steps) for theorem in theorems]
+        terms = {name: _rms([bound.terms[name] for bound in bounds]) / scale for name in bounds[0].terms}
+        return FamilyBound(deep, _rms([bound.total for bound in bounds]) / scale, terms, holds)
 
     return at
 
 
-def _rms(values: Sequence[float]) -> float:
+def _rms(values: list[float]) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 

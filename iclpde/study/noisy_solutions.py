@@ -5,10 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
-import elliptic
-from iclpde.evidence import Plot, Series
+from elliptic import cramer_rao, ridge, whitened_instruments
+from iclpde.cells import cell_seed
+from iclpde.evidence import Evidence, Plot, Series
 from iclpde.study.plots import YLABEL, measured, rms
 from iclpde.study.subjects import Subject
+from iclpde.study.summary import slope
 from iclpde.study.sweeps import Records
 from iclpde.study.trial import Draw
 from iclpde_errors import InputError
@@ -16,34 +18,33 @@ from iclpde_errors import InputError
 ESTIMATORS = ("whitened instruments", "least squares")
 
 
-def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int) -> Records:
+def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int, task: int) -> Records:
     """Relative rms errors of both estimators, and the Cramer-Rao bound of the same loads, for each length."""
     study = subject.study()
-    draw, problem, family = Draw(study, seed), study.problem, study.problem.family
+    draw, problem, family = Draw(study, cell_seed(seed, task)), study.problem, study.problem.family
     z, sigma, rng = study.z(draw.task.y), problem.sigma("u", subject.noise), draw.rng("noise")
-    metric = draw.geometry.sensitivity_moment / np.outer(study.radius, study.radius)
+    metric = draw.Sigma_J / np.outer(study.radius, study.radius)
     squares = np.full((3, len(lengths), draws), np.inf)
     for repeat in range(draws):
-        prompt = problem.prompt(rng, z, lengths[-1], noisy="u", sigma=sigma)
-        for point, pairs in enumerate(lengths):
-            estimates = (
-                elliptic.whitened_instruments(family, prompt[:pairs], box=problem.tasks),
-                elliptic.ridge(family, prompt[:pairs], tests=study.tests, box=problem.tasks),
-            )
+        longest = problem.prompt(rng, z, lengths[-1], noisy="u", sigma=sigma)
+        for point, prompt in enumerate(longest[:pairs] for pairs in lengths):
+            unbiased = whitened_instruments(family, prompt, box=problem.tasks).z
+            biased = ridge(family, prompt, tests=study.tests, box=problem.tasks).z
             squares[:2, point, repeat] = [
-                problem.prediction_mse(found.z, z, study.gram) for found in estimates
+                problem.prediction_mse(at, z, study.gram) for at in (unbiased, biased)
             ]
             with suppress(InputError):  # these loads do not determine z, so the bound is infinite
-                squares[2, point, repeat] = np.sum(
-                    elliptic.cramer_rao(family, z, prompt[:pairs], sigma) * metric
-                )
+                squares[2, point, repeat] = np.sum(cramer_rao(family, z, prompt, sigma) * metric)
     return dict(zip((*ESTIMATORS, "Cramer-Rao"), np.sqrt(squares.mean(axis=-1)) / study.scale, strict=True))
 
 
-def plot(lengths: Sequence[int], records: Records) -> Plot:
+def section(lengths: Sequence[int], records: Records) -> Evidence:
     series = [measured(name, lengths, records[name] ** 2) for name in ESTIMATORS]
-    least = rms(records["Cramer-Rao"]) ** 2
+    least, title = rms(records["Cramer-Rao"]) ** 2, "Error against prompt length, noise on $u$"
     series.append(Series("Cram\u00e9r-Rao bound", lengths, least, style="predicted", group=ESTIMATORS[0]))
-    return Plot(
-        "noise-on-u", "Error against prompt length, noise on $u$", "pairs $m$", YLABEL, series, slopes=(-1,)
+    return Evidence(
+        slope("slope of the squared error with instruments", lengths, records[ESTIMATORS[0]], -1),
+        [Plot("noise-on-u", title, "pairs $m$", YLABEL, series, slopes=(-1,))],
+        method="[Whitened instruments](instruments.md) with two passes, and least squares on the study's test "
+        "functions, both projected onto the ranges. The Cram\u00e9r-Rao bound is for unbiased estimators.",
     )

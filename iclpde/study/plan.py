@@ -1,18 +1,18 @@
 """Everything that `iclpde rates` measures, as independent cells, and the report's sections made of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, ClassVar
 
-import numpy as np
-
-from iclpde.cells import Cell, cell_seed
-from iclpde.evidence import Evidence
+from iclpde.cells import Cell
+from iclpde.evidence import Evidence, Figure
 from iclpde.study import noisy_solutions, sweeps, training
+from iclpde.study.plots import rms
 from iclpde.study.subjects import Subject
-from iclpde.study.summary import needs, section, slope, with_galerkin
+from iclpde.study.summary import needs, section
+
+TRAINED, NOISE_ON_U = "Trained weights", "Noise on u"
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,6 @@ class Plan:
     def lengths(self) -> list[int]:
         return [2**power for power in range(2, 11 if self.full else 9)]
 
-    @property
-    def training_lengths(self) -> list[int]:
-        return training.LENGTHS if len(self.subject.study().centre) <= training.MOST_COEFFICIENTS else []
-
     @cached_property
     def sweeps(self) -> dict[str, sweeps.Sweep]:
         subject, study = self.subject, self.subject.study()
@@ -58,48 +54,43 @@ class Plan:
 
     @property
     def cells(self) -> list[Cell]:
-        shared: dict[str, Any] = {"subject": self.subject}
-        cells = [
-            Cell("target", needs, shared | {"target": self.target, "seed": self.seed, "tasks": self.tasks})
-        ]
-        cells += [
-            Cell(
-                f"training {n}",
-                training.measure,
-                shared | {"pairs": n, "tasks": self.tasks, "seed": self.seed},
-            )
-            for n in self.training_lengths
-        ]
-        for task in range(self.tasks if self.noise_on_u else 0):
-            arguments = {
-                "lengths": self.lengths,
-                "draws": self.draws // 4,
-                "seed": cell_seed(self.seed, task),
-            }
-            cells.append(Cell(f"noise-on-u {task}", noisy_solutions.measure_task, shared | arguments))
-        for sweep in self.sweeps.values():
-            cells += sweep.cells(self.subject, self.seed, self.tasks, self.draws)
+        return [cell for cells in self._cells_by_section.values() for cell in cells]
+
+    @cached_property
+    def _cells_by_section(self) -> dict[str, list[Cell]]:
+        def cell(name: str, function: Callable[..., Any], **arguments: Any) -> Cell:
+            return Cell(name, function, {"subject": self.subject, "seed": self.seed, **arguments})
+
+        def each_task(name: str, function: Callable[..., Any], **arguments: Any) -> list[Cell]:
+            return [cell(f"{name} {task}", function, task=task, **arguments) for task in range(self.tasks)]
+
+        cells = {self.NEEDS: [cell("target", needs, target=self.target, tasks=self.tasks)]}
+        if len(self.subject.study().centre) <= training.MOST_COEFFICIENTS:
+            cells[TRAINED] = [
+                cell(f"training {n}", training.measure, pairs=n, tasks=self.tasks) for n in training.LENGTHS
+            ]
+        if self.noise_on_u:
+            measure = noisy_solutions.measure_task
+            cells[NOISE_ON_U] = each_task("noise-on-u", measure, lengths=self.lengths, draws=self.draws // 4)
+        for name, sweep in self.sweeps.items():
+            cells[name] = each_task(sweep.name, sweeps.measure_task, sweep=sweep, draws=self.draws)
         return cells
 
     def sections(self, values: Sequence[Any]) -> dict[str, Evidence]:
         """`values` are the results of `cells`, in order."""
-        needed, remaining, sections = values[0], iter(values[1:]), {}
-        trained = list(islice(remaining, len(self.training_lengths)))
+        remaining, sections = iter(values), {}
+        results = {name: [next(remaining) for _ in cells] for name, cells in self._cells_by_section.items()}
+        needed = results[self.NEEDS][0]
         if self.noise_on_u:
-            records = sweeps.gather(list(islice(remaining, self.tasks)))
-            errors = records[noisy_solutions.ESTIMATORS[0]]
-            sections["Noise on u"] = Evidence(
-                slope("slope of the squared error with instruments", np.array(self.lengths), errors, -1),
-                [noisy_solutions.plot(self.lengths, records)],
-                method="[Whitened instruments](instruments.md) with two passes, and least squares on the "
-                "study's test functions, both projected onto the ranges. The Cram\u00e9r-Rao bound is for "
-                "unbiased estimators.",
-            )
+            sections[NOISE_ON_U] = noisy_solutions.section(self.lengths, sweeps.gather(results[NOISE_ON_U]))
         for name, sweep in self.sweeps.items():
-            records = sweeps.gather(list(islice(remaining, self.tasks)))
+            records = sweeps.gather(results[name])
             sections[name] = section(sweep, records, self.subject.noise > 0)
             if sweep.name == "budget" and sweep.meshes:
-                needed = with_galerkin(needed, records)
-        if trained:
-            sections["Trained weights"] = training.section(self.tasks, trained)
+                galerkin = float(rms(records["Galerkin"])[0, 0])
+                needed = replace(
+                    needed, figures=[Figure("Galerkin error on your mesh, relative rms", galerkin)]
+                )
+        if TRAINED in results:
+            sections[TRAINED] = training.section(self.tasks, results[TRAINED])
         return sections | {self.NEEDS: needed}

@@ -1,7 +1,6 @@
-"""A sweep's records as a plot, with the proved bound drawn in.
+"""A sweep's records as a plot. The proved bound is drawn where its hypotheses hold on every task."""
 
-A bound is drawn only where the theorem's hypotheses hold on every task.
-"""
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +10,7 @@ from icl_theory import mean_with_band
 from icl_theory.bounds import TERMS
 from iclpde.evidence import Plot, Series
 from iclpde.study.sweeps import Records, Sweep
+from iclpde.study.trial import NETWORKS
 
 CONFIDENCE = 0.99
 ROUND_OFF = 1e-13  # the theorem is about exact arithmetic, so no bound is drawn below this relative error
@@ -37,29 +37,22 @@ def positions(sweep: Sweep, records: Records) -> Array:
 def rate_plot(sweep: Sweep, records: Records) -> Plot:
     x, series = positions(sweep, records), []
 
-    def add(label: str, errors: Array, bounds: Array, bound_label: str = "proved bound") -> None:
-        series.append(measured(label, x, errors**2))
-        series.append(
-            Series(bound_label, x, np.maximum(rms(bounds), ROUND_OFF) ** 2, style="bound", group=label)
-        )
+    def add(label: str, error: str, bound: str, bound_label: str, line: int = 0) -> None:
+        bounds = np.maximum(rms(records[bound][line]), ROUND_OFF) ** 2
+        series.append(measured(label, x, records[error][line] ** 2))
+        series.append(Series(bound_label, x, bounds, style="bound", group=label))
 
-    for line, label in enumerate(sweep.lines):
-        add(label, records["error"][line], records["bound"][line])
+    for line, designs in enumerate(sweep.lines):
+        add(NETWORKS[designs[0].network], "error", "bound", "proved bound", line)
     if sweep.part:
-        errors, bounds = records[f"{sweep.part} error"][0], records[f"{sweep.part} bound"][0]
-        add(f"its {sweep.part} part", errors, bounds, "bound on that part")
+        add(f"its {sweep.part} part", f"{sweep.part} error", f"{sweep.part} bound", "bound on that part")
     elif sweep.meshes:
-        add(
-            "without the Galerkin error",
-            records["estimation"][0],
-            records["estimation bound"][0],
-            "its bound",
-        )
+        add("without the Galerkin error", "estimation", "estimation bound", "its bound")
     elif sweep.name == "prompt-length":
-        series.append(
-            Series("bound of Theorem 1 alone", x, rms(records["first theorem"][0]) ** 2, style="bound")
-        )
-    return Plot(sweep.name, sweep.title, sweep.xlabel, YLABEL, series, sweep.xscale, slopes=sweep.slopes)
+        first = rms(records["first theorem"][0]) ** 2
+        series.append(Series("bound of Theorem 1 alone", x, first, style="bound"))
+    xscale: Literal["linear", "log"] = "linear" if sweep.part == "depth" else "log"
+    return Plot(sweep.name, sweep.title, sweep.xlabel, YLABEL, series, xscale, slopes=sweep.slopes)
 
 
 def budget_plot(sweep: Sweep, records: Records) -> Plot:
@@ -67,11 +60,7 @@ def budget_plot(sweep: Sweep, records: Records) -> Plot:
     x, covered = positions(sweep, records), records["holds"][0].all(axis=-1)
     shares = {name: rms(records[name][0])[covered] for name in TERMS}
     series = [Series(name, x[covered], share, style="share") for name, share in shares.items() if share.any()]
-    curves = (
-        {"measured": "error", "measured without Galerkin": "estimation"}
-        if sweep.meshes
-        else {"measured": "error"}
-    )
-    for label, name in curves.items():
+    curves = [("measured", "error"), ("measured without Galerkin", "estimation")]
+    for label, name in curves if sweep.meshes else curves[:1]:
         series.append(Series(label, x, *np.sqrt(mean_with_band(records[name][0] ** 2, CONFIDENCE))))
     return Plot(sweep.name, sweep.title, sweep.xlabel, "relative rms error", series)

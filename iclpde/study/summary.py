@@ -1,15 +1,14 @@
 """The sections of the report of `iclpde rates`."""
 
-from dataclasses import replace
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from elliptic.arrays import Array
 from icl_theory import fit_rate
 from icl_theory.bounds import TERMS
 from iclpde.evidence import Evidence, Figure, Table
 from iclpde.study.calculator import requirements
-from iclpde.study.plots import CONFIDENCE, ROUND_OFF, budget_plot, positions, rate_plot, rms
+from iclpde.study.plots import CONFIDENCE, ROUND_OFF, budget_plot, rate_plot, rms
 from iclpde.study.subjects import Subject
 from iclpde.study.sweeps import Records, Sweep
 from iclpde.study.trial import NETWORKS
@@ -28,35 +27,29 @@ METHODS = {
 
 
 def section(sweep: Sweep, records: Records, noisy: bool) -> Evidence:
-    x, error, bound = positions(sweep, records), rms(records["error"]), rms(records["bound"])
-    figures = [
-        Figure("share of prompts on which the hypotheses hold", float(records["holds"].mean())),
-        Figure("forward pass against its closed form", float(records["forward gap"].max())),
-    ]
+    figures = []
     if sweep.name == "mesh" or (noisy and sweep.name in ("prompt-length", "temperature")):
-        errors = records[f"{sweep.part} error" if sweep.part else "error"][0]
-        figures[:0] = slope(
-            f"slope of {f'the squared {sweep.part} part' if sweep.part else 'the squared error'}",
-            x,
-            errors,
-            sweep.slopes[0],
-        )
-    header = ["network", sweep.xlabel, "rms error", "bound", "hypotheses hold"]
-    columns = [np.broadcast_to(x, error.shape), error, bound, records["holds"].mean(axis=-1)]
-    if sweep.name == "budget":
-        terms = [name for name in TERMS if np.nansum(rms(records[name]))]
-        header, columns = header + terms, columns + [rms(records[name]) for name in terms]
-    rows = [
-        [label, *(value if np.isfinite(value) else "none" for value in point)]
-        for label, line in zip(sweep.lines, np.stack(columns, axis=-1).tolist(), strict=True)
-        for point in line
-    ]
+        name, key = (f"{sweep.part} part", f"{sweep.part} error") if sweep.part else ("error", "error")
+        figures = slope(f"slope of the squared {name}", sweep.x, records[key][0], sweep.slopes[0])
+    figures.append(Figure("share of prompts on which the hypotheses hold", float(records["holds"].mean())))
+    figures.append(Figure("forward pass against its closed form", float(records["forward gap"].max())))
     plot = (budget_plot if sweep.name == "budget" else rate_plot)(sweep, records)
-    tables = [Table("Relative rms errors", header, rows)] if sweep.name in ("prompt-length", "budget") else []
+    tables = [_table(sweep, records)] if sweep.name in ("prompt-length", "budget") else []
     return Evidence(figures, [plot], tables, METHODS[sweep.name])
 
 
-def slope(name: str, x: Array, errors: Array, predicted: float) -> list[Figure]:
+def _table(sweep: Sweep, records: Records) -> Table:
+    """For a sweep with one line."""
+    columns = {"rms error": rms(records["error"]), "bound": rms(records["bound"])}
+    columns["hypotheses hold"] = records["holds"].mean(axis=-1)
+    if sweep.name == "budget":
+        columns |= {name: rms(records[name]) for name in TERMS if np.nansum(rms(records[name]))}
+    network, points = NETWORKS[sweep.lines[0][0].network], np.vstack([sweep.x, *columns.values()]).T.tolist()
+    rows = [[network, *(value if np.isfinite(value) else "none" for value in point)] for point in points]
+    return Table("Relative rms errors", ["network", sweep.xlabel, *columns], rows)
+
+
+def slope(name: str, x: ArrayLike, errors: Array, predicted: float) -> list[Figure]:
     """The rate of the squared errors, unless they are all round-off."""
     if np.sum(rms(errors) > 100 * ROUND_OFF) < 2:
         return []
@@ -66,23 +59,14 @@ def slope(name: str, x: Array, errors: Array, predicted: float) -> list[Figure]:
 
 def needs(subject: Subject, target: float, seed: int, tasks: int) -> Evidence:
     """The prompt length and depth at which the bound reaches the target, for each network."""
-    rows: list[list[str | float]] = []
-    notes = []
+    header, rows, notes = ["network", "pairs $m$", "layers $L$", "bound"], [], []
     for network, name in NETWORKS.items():
         try:
             bound = requirements(subject.study(), target, network=network, tasks=tasks, seed=seed)
         except InputError as error:
             notes.append(f"With the {name}: {error}")
         else:
-            rows.append([name, bound.design.pairs, bound.design.depth, bound.total])
-    table = Table(
-        f"For a relative rms error of {target:g}", ["network", "pairs $m$", "layers $L$", "bound"], rows
-    )
+            rows.append((name, bound.design.pairs, bound.design.depth, bound.total))
+    table = Table(f"For a relative rms error of {target:g}", header, rows)
     method = "From the bound alone, against the solution on your own mesh: the Galerkin error comes on top."
     return Evidence([], tables=[table] if rows else [], method="\n\n".join([method, *notes]))
-
-
-def with_galerkin(needed: Evidence, budget: Records) -> Evidence:
-    """`needs`, with the budget's Galerkin error in the units of the target."""
-    galerkin = float(rms(budget["Galerkin"])[0, 0])
-    return replace(needed, figures=[Figure("Galerkin error on your mesh, relative rms", galerkin)])

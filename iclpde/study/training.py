@@ -1,6 +1,7 @@
 """The risk of a preconditioner that is trained on N of the family's tasks, with prompts of length n."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from elliptic.arrays import Array
 from elliptic.instruments import Information
@@ -16,22 +17,19 @@ from iclpde.study.sweeps import PAIRS
 DEPTH, CLIP = 4, 3.0
 MOST_COEFFICIENTS = 32  # B has K^2 weights
 LENGTHS = [1, 4, PAIRS, 64]
-SAMPLES_PER_TASK, REPEATS = 64, 6  # per task of the other plots
-OPTIMISER = 1e-7  # a smaller excess risk only shows where L-BFGS stopped
-LARGEST_WEIGHT = 4.0  # E[H] is the identity
+SAMPLES_PER_TASK, REPEATS = 64, 6  # prompts in the population for each of --tasks; trainings for each N
+LEAST_EXCESS = 1e-7  # a smaller excess risk only shows where L-BFGS stopped
+LARGEST_WEIGHT = 4.0  # of an entry of B, where E[H] is the identity
 
 
 def population(study: Study, pairs: int, samples: int, seed: int) -> Population:
     """Tasks with two noisy prompts each, in coordinates where E[H] = I and the estimate 0 has a risk of 1."""
-    rng, tasks = (
-        np.random.default_rng(cell_seed(seed, "prompts")),
-        np.random.default_rng(cell_seed(seed, "tasks")),
-    )
+    rng, task_rng = (np.random.default_rng(cell_seed(seed, purpose)) for purpose in ("prompts", "tasks"))
     root = Information(study.pair_moment).root  # of the directions that the pairs determine
     whiten = study.pair_moment @ root
     unit = np.sqrt(np.mean(np.sum(whiten**2, axis=0)) / 3)
     H, c, z = [], [], []
-    for y in tasks.uniform(-1, 1, (samples // 2, len(study.centre))):
+    for y in task_rng.uniform(-1, 1, (samples // 2, len(study.centre))):
         task = study.task(y)
         for _ in range(2):
             G, b = task.equations(rng, pairs, condensed=True)
@@ -59,47 +57,38 @@ def measure(subject: Subject, pairs: int, tasks: int, seed: int) -> dict[str, Ar
     return {"risks": curve.risks, "least": curve.least, "bound": curve.bound, "constructed": constructed}
 
 
+def risk_series(x: list[int], risks: ArrayLike, bounds: ArrayLike) -> list[Series]:
+    return [
+        measured("$B$ trained", x, risks, "B"),
+        Series("its proved bound", x, bounds, style="bound", group="B"),
+    ]
+
+
 def section(tasks: int, by_length: list[dict[str, Array]]) -> Evidence:
     """`by_length` holds what `measure` gives for each of the `LENGTHS`."""
     N, usual = counts(tasks), by_length[LENGTHS.index(PAIRS)]
     excess = usual["risks"] - usual["least"]
-
-    def series(x: list[int], risks: Array, bounds: Array, constructed: Array) -> list[Series]:
-        return [
-            measured("$B$ trained", x, risks, "B"),
-            Series("its proved bound", x, bounds, style="bound", group="B"),
-            Series("$B$ constructed", x, constructed, style="predicted"),
-        ]
-
-    against_N = series(N, usual["risks"], usual["bound"], np.full(len(N), usual["constructed"]))
-    against_N.append(measured("its excess risk", N, excess))
-    against_n = series(
-        LENGTHS,
-        np.array([at["risks"][-1] for at in by_length]),
-        np.array([at["bound"][-1] for at in by_length]),
-        np.array([at["constructed"] for at in by_length]),
+    in_N = [
+        *risk_series(N, usual["risks"], usual["bound"]),
+        Series("$B$ constructed", N, np.full(len(N), usual["constructed"]), style="predicted"),
+        measured("its excess risk", N, excess),
+    ]
+    in_n = risk_series(LENGTHS, [at["risks"][-1] for at in by_length], [at["bound"][-1] for at in by_length])
+    in_n.append(
+        Series("$B$ constructed", LENGTHS, [at["constructed"] for at in by_length], style="predicted")
     )
+    by_N, by_n = f"Risk against tasks, $n = {PAIRS}$", f"Risk against length, $N = {N[-1]}$"
+    plots = [
+        Plot("training-tasks", by_N, "training tasks $N$", "risk", in_N, slopes=[-1]),
+        Plot("training-length", by_n, "pairs $n = m$", "risk", in_n),
+    ]
+    resolved = excess.mean(axis=1).min() > LEAST_EXCESS
     return Evidence(
-        slope("slope of the excess risk in N", np.array(N), np.sqrt(excess), -1)
-        if excess.mean(axis=1).min() > OPTIMISER
-        else [],
-        [
-            Plot(
-                "training-tasks",
-                f"Risk against tasks, $n = {PAIRS}$",
-                "training tasks $N$",
-                "risk",
-                against_N,
-                slopes=[-1],
-            ),
-            Plot(
-                "training-length", f"Risk against length, $N = {N[-1]}$", "pairs $n = m$", "risk", against_n
-            ),
-        ],
+        slope("slope of the excess risk in N", N, np.sqrt(excess), -1) if resolved else [],
+        plots,
         method=f"Linear heads with {DEPTH} layers, whose preconditioner $B$ is trained by L-BFGS, {REPEATS} times "
-        f"for each point. The population is {SAMPLES_PER_TASK * tasks // 2} tasks with two prompts each, "
-        "so the risk is exact. The loss is the squared error of the coefficients in the norm of $E H$, "
-        "relative to that of the "
-        f"estimate 0 and clipped at {CLIP:g}. [The bound](trained-weights.md) takes the training to be exact, "
-        "and says nothing where it is above 1.",
+        f"for each point. The population is {SAMPLES_PER_TASK * tasks // 2} tasks with two prompts each, so "
+        "the risk is exact. The loss is the squared error of the coefficients in the norm of $E H$, relative "
+        f"to that of the estimate 0 and clipped at {CLIP:g}. [The bound](trained-weights.md) takes the "
+        "training to be exact, and says nothing where it is above 1.",
     )

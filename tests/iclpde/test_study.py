@@ -8,13 +8,15 @@ from scipy.linalg import eigh
 
 import elliptic
 import icl_theory as icl
+from elliptic.constants import omega
 from iclpde.claims._rate_study import covered
 from iclpde.study import Design, Study, error_bound, requirements
-from iclpde.study.constants import omega
 from iclpde.study.subjects import Reference
 from iclpde.study.trial import Draw, Trial
+from iclpde_errors import InputError
 
 SUBJECT = Reference(case="joint", cells=6)
+SMALL = elliptic.reference_problem(cells=4)
 
 
 @pytest.mark.parametrize("cells", [5, 20])  # dense, and Lanczos
@@ -31,11 +33,11 @@ def test_constants_are_the_encoders_own():
     draw, units = Draw(study, 0), np.outer(study.radius, study.radius)
     z, problem = study.z(draw.task.y), study.problem
     np.testing.assert_allclose(
-        draw.geometry.query_moment, elliptic.query_moment(problem, z, study.gram) * units, atol=1e-15
+        draw.Sigma_q, elliptic.query_moment(problem, z, study.gram) * units, atol=1e-15
     )
     step = 1e-6 * np.random.default_rng(0).normal(size=len(z))
     expected = problem.prediction_mse(z + study.radius * step, z, study.gram)
-    assert step @ draw.geometry.sensitivity_moment @ step == pytest.approx(expected, rel=1e-4, abs=0)
+    assert step @ draw.Sigma_J @ step == pytest.approx(expected, rel=1e-4, abs=0)
 
 
 def test_error_is_that_of_the_forward_pass_against_the_finer_solution():
@@ -43,7 +45,7 @@ def test_error_is_that_of_the_forward_pass_against_the_finer_solution():
     draw = Draw(study, 1)
     trial = Trial(draw, Design(4, 25, "softmax", temperature=5))
     network = icl.RichardsonTransformer(trial.routing, trial.B, trial.ridge)
-    outputs = network(np.broadcast_to(trial.G, (draws, *trial.G.shape)), trial._noisy(draws), 25)
+    outputs = network(np.broadcast_to(trial.G, (draws, *trial.G.shape)), trial._noisy_b(draws), 25)
     metric = icl.normal_matrix(trial.G, trial.ridge) / np.outer(study.radius, study.radius)
     fine, squares = study.finer.moment_prompt(study.z(draw.task.y)).solutions, []
     for y in outputs:
@@ -115,11 +117,33 @@ def test_a_hot_softmax_fails_its_hypothesis():
     [
         (lambda: requirements(SUBJECT.study(0), 1e-3, tasks=2), "Galerkin error"),
         (lambda: Design(pairs=0), "at least one pair"),
+        (lambda: Design(pairs=2.5), "whole number"),
+        (lambda: Study(SMALL, finer=elliptic.reference_problem(cells=3)), "in a larger space"),
+        (lambda: Study(SMALL, finer=elliptic.reference_problem("joint", cells=8)), "same modes"),
+        (lambda: requirements(Study(SMALL, tests=np.zeros((9, 2))), 0.1), "G has the size 0"),
+        (lambda: error_bound(Study(SMALL, noise=1e200), Design()), "Check the units and the noise"),
         (lambda: Design(network="lstm"), "one of doubling"),
         (lambda: Study(elliptic.reference_problem(cells=4, spread=0.9)), "Narrow the ranges"),
         (lambda: Study(elliptic.reference_problem(cells=4, spread=0.0)), "low < high"),
     ],
 )
 def test_bad_input(call, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("base", "mode", "cause"),
+    [
+        (np.tri(4), np.eye(4), "A_0 is not symmetric"),
+        (np.eye(4), np.tri(4), "A_1 is not symmetric"),
+        (np.eye(5, 4), np.eye(5, 4), "5 x 4"),
+        (np.diag([1.0, -1, 1, 1]), np.eye(4), "not positive definite"),
+        (-np.eye(400), np.eye(400), "not positive definite"),  # past the dense solvers
+        (np.eye(4), 20 * np.eye(4), "not positive definite"),  # only at one end of the box
+    ],
+)
+def test_a_family_outside_the_theorem_is_refused_with_the_cause(base, mode, cause):
+    loads = elliptic.Gaussian(np.eye(2, len(base)))
+    with pytest.raises(InputError, match=cause):
+        Study(elliptic.Problem(elliptic.Family(base, [mode]), elliptic.Box([-0.1], [0.1]), loads))
