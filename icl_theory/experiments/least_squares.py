@@ -47,6 +47,9 @@ class Systems:
         """The tuned transformer's output after each layer."""
         return self.tuned(routing, shape)(self.G, self.b, depth, every_layer=True)
 
+    def mse_by_layer(self, routing: Routing, depth: int, shape: NDArray | None = None) -> NDArray:
+        return self.mse(self.iterates(routing, depth, shape))
+
     def limit(self, routing: Routing) -> NDArray:
         """The output at infinite depth under any convergent scalar step, in closed form."""
         return RichardsonTransformer(routing, 1.0, self.ridge).fixed_point(self.G, self.b)

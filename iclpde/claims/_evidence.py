@@ -17,10 +17,15 @@ def mean_figure(name: str, samples: ArrayLike, *, confidence: float = CONFIDENCE
     return Figure(name, float(mean), float(half_width), **limits)
 
 
+def ratio_samples(above: NDArray, below: NDArray) -> NDArray:
+    """Samples whose mean is mean(above) / mean(below), and whose spread is that ratio's to first order."""
+    scale = np.mean(below, axis=-1, keepdims=True)
+    ratio = np.mean(above, axis=-1, keepdims=True) / scale
+    return ratio + (above - ratio * below) / scale
+
+
 def ratio_figure(name: str, above: NDArray, below: NDArray, **limits: float) -> Figure:
-    """mean(above) / mean(below). The interval comes from each task's first-order effect on the ratio."""
-    ratio = np.mean(above) / np.mean(below)
-    return mean_figure(name, ratio + (above - ratio * below) / np.mean(below), **limits)
+    return mean_figure(name, ratio_samples(above, below), **limits)
 
 
 def near(predicted: float, tolerance: float) -> dict[str, float]:
@@ -32,10 +37,6 @@ def slope_figure(name: str, x: ArrayLike, errors: ArrayLike, predicted: float, t
     """The power law through all the points. None is left out, so a floor counts against the claim."""
     rate = fit_rate(x, errors, floor=0.0, confidence=CONFIDENCE)
     return Figure(name, rate.slope, rate.half_width, **near(predicted, tolerance))
-
-
-def relative(error: NDArray, reference: NDArray) -> float:
-    return float(np.linalg.norm(error) / np.linalg.norm(reference))
 
 
 def worst(name: str, values: ArrayLike, at_most: float) -> Figure:

@@ -1,36 +1,24 @@
 """Softmax attention: the signed pair and its repair, and vector values."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
-from icl_theory.experiments.least_squares import Systems, first_message, gaussian, observed
+from icl_theory.experiments.heads import ROWS, K, Variant, appendix_d, softmax_against_bounds, uncentred
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, worst
+from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
 
-K, ROWS = 8, 128
 EVERY_AXIS, FOUR_AXES = np.eye(K), np.eye(K)[:4]
 TAU = r"temperature $\tau$"
-Variant = Callable[[NDArray, int, float], icl.Routing]
-
-
-def _uncentred(seed: int, tasks: int) -> Systems:
-    rng = np.random.default_rng(seed)
-    return observed(rng, rng.normal(0.5, 1, (tasks, ROWS, K)), sigma=0.1, ridge=0.01)
-
-
-def _appendix_d(seed: int, tasks: int) -> Systems:
-    return gaussian(np.random.default_rng(seed), tasks, ROWS, K, sigma=0.1, ridge=0.01)
 
 
 def signed_pair(seed: int, size: Size, variant: Variant = icl.signed_softmax) -> Evidence:
     tasks, taus = size.pick(16, 128, 2048), np.geomspace(1, 1000, 7)
-    systems, centred_law = _uncentred(seed, tasks), _appendix_d(seed, tasks)
+    systems, centred_law = uncentred(seed, tasks), appendix_d(seed, tasks)
     routings = [variant(EVERY_AXIS, ROWS, tau) for tau in taus]
     errors = np.array([systems.moment_error(routing) for routing in routings])
     centred = systems.G - systems.G.mean(axis=1, keepdims=True)
@@ -56,38 +44,13 @@ def signed_pair(seed: int, size: Size, variant: Variant = icl.signed_softmax) ->
 
 def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> Evidence:
     tasks, taus = size.pick(8, 64, 1024), np.geomspace(30, 1000, 4)
-    systems, norm = _uncentred(seed, tasks), partial(np.linalg.norm, axis=-1)
-    G, H, size_of_G = systems.G, systems.H, np.linalg.matrix_norm(systems.G)
-    B, root = icl.best_scalar(H), np.linalg.cholesky(H)
-    rho, residual = (
-        icl.contraction_factor(H, B),
-        norm(systems.b - np.einsum("trk,tk->tr", G, systems.solution)),
-    )
-    moment = np.einsum("trk,tr->tk", G, systems.b)
-    found, allowed = np.empty((2, 3, len(taus), tasks))
-    for i, tau in enumerate(taus):
-        routing, theta = variant(EVERY_AXIS, ROWS, tau), abs(G).max(axis=(1, 2)) / tau
-        chi = theta**2 * size_of_G / (2 * np.sqrt(np.linalg.eigvalsh(H)[:, 0]))
-        layer = EVERY_AXIS - B @ icl.normal_matrix(G, systems.ridge, routing.instruments(G))
-        found[:, i] = [
-            norm(first_message(routing, G, systems.b) - moment),
-            np.linalg.matrix_norm(root.mT @ layer @ np.linalg.inv(root.mT), ord=2),
-            icl.norm_in(H, systems.limit(routing) - systems.solution),
-        ]
-        allowed[:, i] = [
-            theta**2 / 2 * size_of_G * norm(systems.b),
-            rho + (1 + rho) * chi,
-            chi * residual / (1 - chi),
-        ]
+    systems, series = uncentred(seed, tasks), []
+    found, allowed = np.stack([softmax_against_bounds(systems, variant, tau) for tau in taus], axis=2)
     figures = [slope_figure("slope of the moment's error in tau", taus, found[0], -2, 0.05)]
-    series = []
     for name, values, bounds in zip(["moment", "contraction", "fixed point"], found, allowed, strict=True):
         figures.append(worst(f"{name}: worst value / bound", values / bounds, 1.0))
         if name != "contraction":
-            series += [
-                measured(name, taus, values),
-                Series("bound", taus, bounds.mean(1), style="bound", group=name),
-            ]
+            series += with_bound(name, taus, values, bounds.mean(1))
     return Evidence(
         figures,
         [Plot("mirrored", "Mirrored softmax against its bounds", TAU, "error", series, slopes=(-2,))],
@@ -99,9 +62,9 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
 
 def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -> Evidence:
     tasks, L = size.pick(32, 128, 1024), np.arange(26)
-    systems = _appendix_d(seed, tasks)
-    full = systems.mse(systems.iterates(variant(FOUR_AXES, ROWS, 1.0), L[-1]))
-    low_rank = systems.mse(systems.iterates(icl.linear_heads(FOUR_AXES), L[-1]))
+    systems = appendix_d(seed, tasks)
+    full = systems.mse_by_layer(variant(FOUR_AXES, ROWS, 1.0), L[-1])
+    low_rank = systems.mse_by_layer(icl.linear_heads(FOUR_AXES), L[-1])
     series = [measured("softmax, vector values", L, full), measured("linear, rank 4", L, low_rank)]
     return Evidence(
         [
@@ -117,29 +80,18 @@ def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -
 
 def vector_values_ridge(seed: int, size: Size, queries: NDArray = FOUR_AXES) -> Evidence:
     tasks, taus = size.pick(16, 64, 1024), np.geomspace(1, 1000, 4)
-    systems = _appendix_d(seed, tasks)
+    systems = appendix_d(seed, tasks)
     routings = [icl.vector_values(queries, ROWS, tau) for tau in taus]
     gaps = [systems.relative_error(systems.limit(routing)) for routing in routings]
     deep = systems.iterates(routings[0], 60)[-1]
+    to_ridge, to_weighted = systems.relative_error(deep), abs(deep - systems.limit(routings[0])).max(axis=1)
+    title, series = "The limit with vector values", [measured("infinite depth", taus, gaps)]
     return Evidence(
         [
-            mean_figure(
-                "relative distance to ridge after 60 layers", systems.relative_error(deep), at_most=1e-8
-            ),
-            mean_figure(
-                "distance to weighted least squares", abs(deep - systems.limit(routings[0])).max(axis=1)
-            ),
+            mean_figure("relative distance to ridge after 60 layers", to_ridge, at_most=1e-8),
+            mean_figure("distance to weighted least squares", to_weighted),
         ],
-        [
-            Plot(
-                "vector-values-limit",
-                "The limit with vector values",
-                TAU,
-                "relative distance to ridge",
-                [measured("infinite depth", taus, gaps)],
-                slopes=(-1,),
-            )
-        ],
+        [Plot("vector-values-limit", title, TAU, "relative distance to ridge", series, slopes=(-1,))],
         method=f"{tasks} Gaussian prompts with 128 rows, $K = 8$ and $\\sigma = 0.1$. The transformer runs "
         r"at $\tau = 1$, and the plot shows its limit in closed form.",
     )
@@ -147,21 +99,19 @@ def vector_values_ridge(seed: int, size: Size, queries: NDArray = FOUR_AXES) -> 
 
 def projected_values(seed: int, size: Size, variant: Variant = icl.projected_values) -> Evidence:
     tasks, L = size.pick(2048, 4096, 16384), np.arange(81)
-    systems, routing = _appendix_d(seed, tasks), variant(FOUR_AXES, ROWS, 1.0)
+    systems, routing = appendix_d(seed, tasks), variant(FOUR_AXES, ROWS, 1.0)
     limit, few = systems.limit(routing), systems.first(size.pick(4, 32, 256))
-    errors, low_rank = systems.mse(limit), systems.mse(systems.limit(icl.linear_heads(FOUR_AXES)))
-    iterates = few.iterates(routing, L[-1])
+    errors, iterates = systems.mse(limit), few.iterates(routing, L[-1])
+    excess = errors - systems.mse(systems.limit(icl.linear_heads(FOUR_AXES)))
     series = [
         measured("projected values", L, few.mse(iterates)),
-        measured("full values", L, few.mse(few.iterates(icl.vector_values(FOUR_AXES, ROWS, 1.0), L[-1]))),
+        measured("full values", L, few.mse_by_layer(icl.vector_values(FOUR_AXES, ROWS, 1.0), L[-1])),
         Series("Appendix D", L, 0.56, style="predicted", group="projected values"),
     ]
     return Evidence(
         [
             mean_figure("MSE with projected values", errors, **near(0.56, 0.1)),
-            mean_figure(
-                "that minus the MSE of low-rank linear attention", errors - low_rank, **near(0, 0.03)
-            ),
+            mean_figure("that minus the MSE of low-rank linear attention", excess, **near(0, 0.03)),
             worst("80 layers minus the limit", abs(iterates[-1] - limit[: len(few.G)]), 1e-6),
         ],
         [depth_plot("projected-values", "Four queries for $K = 8$", "MSE per coordinate", series)],

@@ -4,40 +4,29 @@ from functools import partial
 
 import numpy as np
 
-import icl_theory as icl
-from icl_theory.experiments.least_squares import Systems, observed, orthonormal
+from icl_theory.experiments.depth import layers
+from icl_theory.experiments.heads import (
+    ROWS,
+    K,
+    jacobi_errors,
+    jacobi_spectra,
+    jacobi_variants,
+    scaled_columns,
+)
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import depth_plot, mean_figure
 from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.study.plots import measured
 
-K, ROWS, LAYERS = 8, 128, np.arange(31)
+LAYERS = np.arange(31)
 ACCURATE, FAILED = 1e-4, 0.1  # the two levels of MSE that Appendix D tells apart
-
-
-def _scaled(seed: int, tasks: int, rotate: bool = False) -> Systems:
-    rng = np.random.default_rng(seed)
-    G = rng.standard_normal((tasks, ROWS, K)) * np.geomspace(1, 100, K)
-    return observed(rng, G @ orthonormal(rng, tasks, K, K) if rotate else G, sigma=0.1, ridge=0.01)
+REPAIRED = ("linear", "mirrored softmax", "vector values, 4 queries")
 
 
 def scaled(seed: int, size: Size, precondition: bool = True) -> Evidence:
-    tasks = size.pick(8, 32, 512)
-    systems = _scaled(seed, tasks)
-    tau, half = 10 * abs(systems.G).max(), np.eye(K)[::2]
-    shape = icl.jacobi(systems.H, 1.0) if precondition else None
-    variants = {
-        "linear": (icl.linear_heads(np.eye(K)), shape, True),
-        "mirrored softmax": (icl.mirrored_softmax(np.eye(K), ROWS, tau), shape, True),
-        "vector values, 4 queries": (icl.vector_values(half, ROWS, tau), shape, True),
-        "projected values": (icl.projected_values(half, ROWS, tau), shape, False),
-        "linear, rank 4": (icl.linear_heads(half), shape, False),
-        "linear, scalar step": (icl.linear_heads(np.eye(K)), None, False),
-    }
-    figures, series = [], []
-    for name, (routing, B, accurate) in variants.items():
-        errors = systems.mse(systems.iterates(routing, LAYERS[-1], B))
-        limit = {"at_most": ACCURATE} if accurate else {"at_least": FAILED}
+    tasks, figures, series = size.pick(8, 32, 512), [], []
+    for name, errors in jacobi_variants(scaled_columns(seed, tasks), LAYERS[-1], precondition).items():
+        limit = {"at_most": ACCURATE} if name in REPAIRED else {"at_least": FAILED}
         figures.append(Figure(f"{name}: median MSE", float(np.median(errors[-1])), **limit))
         series.append(measured(name, LAYERS, errors))
     return Evidence(
@@ -51,35 +40,21 @@ def scaled(seed: int, size: Size, precondition: bool = True) -> Evidence:
 
 def rotated(seed: int, size: Size, doubling: bool = False) -> Evidence:
     tasks = size.pick(16, 64, 1024)
-    aligned, systems = _scaled(seed, tasks), _scaled(seed, tasks, rotate=True)
-    heads, undamped = icl.linear_heads(np.eye(K)), icl.jacobi(systems.H, 1.0)
-    with_jacobi = systems.mse(systems.iterates(heads, LAYERS[-1], undamped))
-    step = 1 / (ROWS * K * 100**2)
-    doubled = icl.doubling_head(
-        systems.G, systems.b, LAYERS[-1], step=step, ridge=systems.ridge, every_layer=True
-    )
-    errors = systems.mse(doubled) if doubling else with_jacobi
+    systems, aligned = scaled_columns(seed, tasks, rotate=True), scaled_columns(seed, tasks)
+    with_jacobi, unrotated = (jacobi_errors(s, LAYERS[-1]) for s in (systems, aligned))
+    doubled = systems.mse(layers(systems, LAYERS[-1], 1 / (ROWS * K * 100**2), doubling=True))
+    kappa, kappa_after, rho = jacobi_spectra(systems.H)
     series = [
         measured("Jacobi, rotated", LAYERS, with_jacobi),
-        measured(
-            "Jacobi, not rotated",
-            LAYERS,
-            aligned.mse(aligned.iterates(heads, LAYERS[-1], icl.jacobi(aligned.H))),
-        ),
-        measured("doubling head, rotated", LAYERS, systems.mse(doubled)),
+        measured("Jacobi, not rotated", LAYERS, unrotated),
+        measured("doubling head, rotated", LAYERS, doubled),
     ]
     return Evidence(
         [
-            mean_figure("MSE after 30 layers", errors[-1], at_most=ACCURATE),
-            Figure("median kappa", float(np.median(np.linalg.cond(systems.H)))),
-            Figure(
-                "median kappa after Jacobi",
-                float(np.median(np.linalg.cond(undamped**0.5 @ systems.H @ undamped**0.5))),
-            ),
-            Figure(
-                "share on which undamped Jacobi diverges",
-                float(np.mean(icl.contraction_factor(systems.H, undamped) > 1)),
-            ),
+            mean_figure("MSE after 30 layers", (doubled if doubling else with_jacobi)[-1], at_most=ACCURATE),
+            Figure("median kappa", np.median(kappa)),
+            Figure("median kappa after Jacobi", np.median(kappa_after)),
+            Figure("share on which undamped Jacobi diverges", float(np.mean(rho > 1))),
         ],
         [depth_plot("jacobi-rotated", "The same spectrum in a random basis", "MSE per coordinate", series)],
         method=f"The {tasks} matrices with scaled columns, each multiplied by a random rotation. Jacobi gets "

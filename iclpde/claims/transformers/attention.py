@@ -3,38 +3,24 @@
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 import icl_theory as icl
-from icl_theory.experiments.least_squares import (
-    Systems,
-    conditioned,
-    depth_to_reach,
-    first_message,
-    gaussian,
-    orthonormal,
-)
+from icl_theory.experiments.depth import gap_to_doubled_steps, layers
+from icl_theory.experiments.heads import K, defect_errors, frame_errors
+from icl_theory.experiments.least_squares import conditioned, depth_to_reach, gaussian
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import depth_plot, mean_figure, near, worst
+from iclpde.claims._evidence import depth_plot, linear_plot, mean_figure, near, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
 
-K = 8
-
 
 def linear_exact(seed: int, size: Size, sum_to_identity: bool = True) -> Evidence:
-    rng, tasks = np.random.default_rng(seed), size.pick(8, 64, 1024)
-    systems, errors = gaussian(rng, tasks, 32, K, sigma=0.1), []
-    for heads, head_size in [(1, 8), (2, 4), (4, 2), (8, 1), (3, 4), (5, 3)]:
-        shape = (heads * head_size, K)
-        frame = orthonormal(rng, *shape) if sum_to_identity else rng.standard_normal(shape) / shape[0] ** 0.5
-        errors.append(systems.moment_error(icl.linear_heads(frame.reshape(heads, head_size, K))))
-
-    defects, basis = np.geomspace(1e-10, 1, 6), orthonormal(rng, K, K)
-    spoilt = [icl.linear_heads(np.vstack([(1 - defect) ** 0.5 * basis[:1], basis[1:]])) for defect in defects]
-    misses = np.array([np.linalg.norm(first_message(r, np.eye(K), basis[0]) - basis[0]) for r in spoilt])
+    rng, tasks, defects = np.random.default_rng(seed), size.pick(8, 64, 1024), np.geomspace(1e-10, 1, 6)
+    systems = gaussian(rng, tasks, 32, K, sigma=0.1)
+    errors = frame_errors(rng, systems, tight=sum_to_identity)
+    typical, misses = defect_errors(rng, systems, defects)
     series = [
-        measured("random prompts", defects, [systems.moment_error(routing) for routing in spoilt]),
+        measured("random prompts", defects, typical),
         Series("worst prompt", defects, misses),
         Series(r"$\|S - I\|$", defects, defects, style="bound", group="worst prompt"),
     ]
@@ -67,11 +53,8 @@ def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
 
 
 def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Evidence:
-    tasks, rows, ranks = (
-        size.pick(6000, 8000, 100_000),
-        32,
-        np.array(size.pick([2, 4], [2, 4, 6], range(1, 8))),
-    )
+    tasks, rows = size.pick(6000, 8000, 100_000), 32
+    ranks = np.array(size.pick([2, 4], [2, 4, 6], range(1, 8)))
     systems = gaussian(np.random.default_rng(seed), tasks, rows, K)
     routings = [icl.linear_heads(np.eye(K)[: rank if below_capacity else K]) for rank in ranks]
     limits, few = np.array([systems.limit(routing) for routing in routings]), systems.first(8)
@@ -84,50 +67,28 @@ def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Eviden
     series = [measured("measured", ranks, errors), Series("closed form", ranks, floors, style="predicted")]
     return Evidence(
         [*figures, worst("150 layers minus the limit", abs(gaps), 1e-6)],
-        [
-            Plot(
-                "capacity-floor",
-                "The floor below capacity",
-                "rank $r$",
-                "MSE per coordinate",
-                series,
-                "linear",
-                "linear",
-            )
-        ],
+        [linear_plot("capacity-floor", "The floor below capacity", "rank $r$", "MSE per coordinate", series)],
         method=f"{tasks} noiseless Gaussian tasks with $K = 8$ and $M = 32$. The limit is computed in closed "
         "form, and the transformer is run to it on the first 8. The tolerance of 10% is over six standard "
         "errors.",
     )
 
 
-def _single_state(systems: Systems, depth: int, step: float) -> NDArray:
-    transformer = icl.RichardsonTransformer(icl.linear_heads(np.eye(16)), step)
-    return transformer(systems.G, systems.b, depth, every_layer=True)
-
-
 def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
     tasks, kappa, L = size.pick(8, 64, 1024), 1e4, np.arange(37)
     systems = conditioned(np.random.default_rng(seed), tasks, 64, 16, kappa)
-    head = partial(icl.doubling_head, systems.G, systems.b, every_layer=True)
-    run = head if doubles else partial(_single_state, systems)
-    steps = icl.richardson(systems.G, systems.b, 2**10, preconditioner=1.0, every_layer=True)[2 ** L[:11]]
-    gap = icl.norm_in(systems.H, run(10, step=1.0) - steps) / icl.norm_in(systems.H, steps)
+    gap = gap_to_doubled_steps(systems, 10, doubles)
     figures, series = [worst("L layers minus 2^L steps, L <= 10", gap, 1e-10)], []
     for step, most in [(1.0, 20), (1e-3, 30)]:
-        errors = systems.relative_error(run(L[-1], step=step))
+        errors = systems.relative_error(layers(systems, L[-1], step, doubles))
         bounds, label = np.exp(np.log1p(-step / kappa) * 2.0**L), rf"$\eta = {step:g}/\mu_{{\max}}$"
         figures += [
             worst(f"layers to 1e-6 at the step {step:g} / mu_max", depth_to_reach(errors, 1e-6), most),
             worst(f"error above the bound at the step {step:g} / mu_max", errors - bounds[:, None], 1e-10),
         ]
-        series += [
-            measured(label, L, errors),
-            Series(r"$(1 - \eta\mu)^{2^L}$", L, bounds, style="bound", group=label),
-        ]
-    series.append(
-        measured("one step per layer", L, systems.relative_error(_single_state(systems, L[-1], 1.0)))
-    )
+        series += with_bound(label, L, errors, bounds, r"$(1 - \eta\mu)^{2^L}$")
+    single = systems.relative_error(layers(systems, L[-1], 1.0, doubling=False))
+    series.append(measured("one step per layer", L, single))
     return Evidence(
         figures,
         [depth_plot("doubling", r"The doubling head at $\kappa = 10^4$", "relative error", series)],

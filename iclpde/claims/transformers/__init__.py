@@ -1,0 +1,1 @@
+"""Claims on transformers whose weights are constructed to solve G z = b."""

@@ -1,0 +1,1 @@
+"""Claims on elliptic problems and their weak-form systems G z = b."""
