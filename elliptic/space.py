@@ -73,10 +73,9 @@ class Space(ABC):
 
     def stiffness(self, a: Field = 1.0) -> sparse.csr_array:
         """The integrals of a grad(phi_i) . grad(phi_j)."""
-        if self.gradients.shape[-1] == 1:
-            return self._assemble(
-                self._gradient_products, np.einsum("eq,eq->e", self.sample(a), self.weights)
-            )
+        if self.gradients.shape[-1] == 1:  # constant in each cell, so only the cell's integral of a is needed
+            integrals = np.einsum("eq,eq->e", self.sample(a), self.weights)
+            return self._assemble(self._gradient_products, integrals)
         weighted = self.gradients * (self.sample(a) * self.weights)[:, None, None]
         return self._assemble(np.einsum("eidq,ejdq->eij", weighted, self.gradients, optimize=True))
 
@@ -95,7 +94,7 @@ class Space(ABC):
         return np.bincount(self.unknowns.ravel() + 1, local.ravel(), self.size + 1)[1:].astype(np.float64)
 
     def gram(self, norm: Norm) -> sparse.csr_array:
-        """The matrix X with |u|^2 = u^T X u. That of the energy norm is the operator's own matrix."""
+        """The matrix X with |u|^2 = u^T X u. For the energy norm, X is `family.matrix(z)`."""
         if norm not in ("L2", "H1", "H1-seminorm"):
             raise InputError(f"The norm is {norm!r}, but 'L2', 'H1' or 'H1-seminorm' is needed.")
         if norm == "H1":
@@ -110,14 +109,14 @@ class Space(ABC):
 
     def errors(self, u: Array, exact: Field, gradient: Sequence[Field]) -> tuple[float, float]:
         """The L2 and H1 norms of u minus a function given with its partial derivatives."""
-        local = np.append(u, 0.0)[self.unknowns]
+        local = np.pad(u, (0, 1))[self.unknowns]  # the boundary's number -1 picks the appended 0
         gap = np.einsum("ei,eiq->eq", local, self.values) - self.sample(exact)
         slope_gap = np.einsum("ei,eidq->deq", local, self.gradients) - [self.sample(g) for g in gradient]
         l2_squared = np.sum(self.weights * gap**2)
         return np.sqrt(l2_squared), np.sqrt(l2_squared + np.sum(self.weights * slope_gap**2))
 
     def free_tables(self) -> None:
-        """Let go of the large tables that speed up assembly. They are made again if they are needed."""
+        """Free the memory of the tables that speed up assembly. The next assembly rebuilds them."""
         for name in ("_gradient_products", "_slots"):
             vars(self).pop(name, None)
 
@@ -127,7 +126,7 @@ class Space(ABC):
 
     @cached_property
     def _pattern(self) -> sparse.csr_array:
-        """The entries that all the matrices share."""
+        """The sparsity pattern of every matrix: the pairs of unknowns that share a cell."""
         numbers = self.unknowns.astype(np.int32) + 1
         cells = np.repeat(np.arange(len(numbers), dtype=np.int32), numbers.shape[1])
         incidence = sparse.csr_array((np.ones(numbers.size), (numbers.ravel(), cells)))[1:]
@@ -135,10 +134,10 @@ class Space(ABC):
 
     @cached_property
     def _slots(self) -> Indices:
-        """Where each local entry goes in the pattern, counted from 1. 0 discards it."""
+        """The position in the pattern of each entry of each cell's matrix, from 1. Boundary entries get 0."""
         numbers, pattern = self.unknowns.astype(np.int32) + 1, self._pattern
         slots = sparse.csr_array(
-            (np.arange(pattern.nnz, dtype=np.int32) + 1, pattern.indices + 1, np.append(0, pattern.indptr)),
+            (np.arange(pattern.nnz, dtype=np.int32) + 1, pattern.indices + 1, np.pad(pattern.indptr, (1, 0))),
             shape=(self.size + 1, self.size + 1),
         )
         rows, columns = np.broadcast_arrays(numbers[:, :, None], numbers[:, None, :])
