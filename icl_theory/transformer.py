@@ -6,14 +6,13 @@ Weights may carry leading axes too, to give each task of a batch its own.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 Array = Any  # a NumPy or a JAX array
-PIECE = 16384  # tokens, over all tasks, whose temporaries stay in cache
-SHORTEST_PIECE = 128
+PIECE, SHORTEST_PIECE = 16384, 128  # for `_InPieces`: a piece's tokens over all tasks, and its least per task
 
 
 class Heads(NamedTuple):
@@ -29,19 +28,15 @@ class LinearAttention(Heads):
     """sum_l (q_j . k_l) v_l, summed over l first, so that the cost is linear in the tokens."""
 
     def __call__(self, tokens: Array) -> Array:
-        return self.over([tokens])(tokens)
-
-    def over(self, pieces: Sequence[Array]) -> Callable[[Array], Array]:
-        """What each token receives from all these pieces of one prompt."""
-        memory = sum(_split(piece, self.key).mT @ _split(piece, self.value) for piece in pieces)
-        return lambda tokens: _merge(_split(tokens, self.query) @ memory, self.output)
+        memory = _split(tokens, self.key).mT @ _split(tokens, self.value)
+        return _merge(_split(tokens, self.query) @ memory, self.output)
 
 
 class SoftmaxAttention(Heads):
     """sum_l softmax_l(q_j . k_l) v_l. The temperature is part of W_Q."""
 
     def __call__(self, tokens: Array) -> Array:
-        return _softmax_attention(self, tokens, [tokens])
+        return _softmax_attention(self, tokens, tokens)
 
 
 class PooledSoftmaxAttention(Heads):
@@ -51,13 +46,7 @@ class PooledSoftmaxAttention(Heads):
     """
 
     def __call__(self, tokens: Array) -> Array:
-        return self.over([tokens])(tokens)
-
-    def over(self, pieces: Sequence[Array]) -> Callable[[Array], Array]:
-        """What each token receives from all these pieces of one prompt."""
-        total = sum(piece.sum(axis=-2, keepdims=True) for piece in pieces)
-        message = _softmax_attention(self, total / sum(piece.shape[-2] for piece in pieces), pieces)
-        return lambda tokens: message
+        return _softmax_attention(self, tokens.mean(axis=-2, keepdims=True), tokens)
 
 
 class FeedForward(NamedTuple):
@@ -90,65 +79,30 @@ class Transformer(NamedTuple):
 
     def advance(self, stream: Array) -> Array:
         """Apply the layer once."""
-        _apply_layer(self.layer, pieces := [stream])
-        return pieces[0]
+        for block in self.layer:
+            stream = stream + block(stream)
+        return stream
 
     def read(self, stream: Array) -> Array:
-        return _read(self.readout, [stream])
+        return self.readout(stream)[..., 0, :].copy()  # a view would keep every token's output in memory
 
 
 def forward(model: Transformer, tokens: Array, depth: int, *, every_layer: bool = False) -> Array:
     """The output after `depth` layers, or after 0, ..., depth layers along a new first axis."""
-    pieces, outputs = [model.embedding(piece) for piece in _pieces(model, tokens)], []
-
+    network = _InPieces(model) if _InPieces.suits(model, tokens) else model
+    stream, outputs = network.embedding(tokens), []
     for _ in range(depth):
         if every_layer:
-            outputs.append(_read(model.readout, pieces))
-        _apply_layer(model.layer, pieces)
-    last = _read(model.readout, pieces)
+            outputs.append(network.read(stream))
+        stream = network.advance(stream)
+    last = network.read(stream)
     return last.__array_namespace__().stack([*outputs, last]) if every_layer else last
 
 
-def _pieces(model: Transformer, tokens: Array) -> list[Array]:
-    """A long NumPy prompt is cut up, if tokens meet only through sums over all of them."""
-    kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear
-    summing = all(isinstance(block, kinds) for block in (*model.layer, model.readout))
-    if not (isinstance(tokens, np.ndarray) and isinstance(model.embedding, Linear) and summing):
-        return [tokens]
-    length = max(SHORTEST_PIECE, PIECE // math.prod(tokens.shape[:-2]))
-    return np.array_split(tokens, max(1, tokens.shape[-2] // length), axis=-2)
-
-
-def _over(block: Block, pieces: Sequence[Array]) -> Callable[[Array], Array]:
-    if isinstance(block, LinearAttention | PooledSoftmaxAttention):
-        return block.over(pieces)
-    return lambda tokens: block(tokens)
-
-
-def _read(readout: Block, pieces: Sequence[Array]) -> Array:
-    return _over(readout, pieces)(pieces[0])[..., 0, :].copy()  # a view would keep every token's output alive
-
-
-def _apply_layer(layer: Sequence[Block], pieces: list[Array]) -> None:
-    for block in layer:
-        update = _over(block, pieces)
-        for index, piece in enumerate(pieces):
-            pieces[index] = piece + update(piece)
-
-
-def _softmax_attention(heads: Heads, askers: Array, pieces: Sequence[Array]) -> Array:
-    """The sums run over one piece after another, relative to the highest score so far."""
-    queries, xp = _split(askers, heads.query), askers.__array_namespace__()
-    highest: Array = -np.inf
-    total: Array = 0.0
-    messages: Array = 0.0
-    for piece in pieces:
-        scores = queries @ _split(piece, heads.key).mT
-        before, highest = highest, xp.maximum(highest, scores.max(axis=-1, keepdims=True))
-        weights, kept = xp.exp(scores - highest), xp.exp(before - highest)
-        total = kept * total + weights.sum(axis=-1, keepdims=True)
-        messages = kept * messages + weights @ _split(piece, heads.value)
-    return _merge(messages / total, heads.output)
+def _softmax_attention(heads: Heads, askers: Array, tokens: Array) -> Array:
+    scores = _split(askers, heads.query) @ _split(tokens, heads.key).mT
+    weights = scores.__array_namespace__().exp(scores - scores.max(axis=-1, keepdims=True))
+    return _merge(weights @ _split(tokens, heads.value) / weights.sum(axis=-1, keepdims=True), heads.output)
 
 
 def _split(tokens: Array, weight: Array) -> Array:
@@ -163,3 +117,51 @@ def _merge(messages: Array, output: Array) -> Array:
     *batch, heads, size, width = output.shape
     joined = messages.swapaxes(-3, -2)
     return joined.reshape(*joined.shape[:-2], heads * size) @ output.reshape(*batch, heads * size, width)
+
+
+class _InPieces(NamedTuple):
+    """For speed only: the same transformer, on a stream that is cut into pieces which fit in the cache."""
+
+    model: Transformer
+
+    @staticmethod
+    def suits(model: Transformer, tokens: Array) -> bool:
+        """Whether the tokens are in NumPy, and meet only through sums over all of them."""
+        kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear
+        summing = all(isinstance(block, kinds) for block in (*model.layer, model.readout))
+        return isinstance(tokens, np.ndarray) and isinstance(model.embedding, Linear) and summing
+
+    def embedding(self, tokens: Array) -> list[Array]:
+        length = max(SHORTEST_PIECE, PIECE // math.prod(tokens.shape[:-2]))
+        pieces = np.array_split(tokens, max(1, tokens.shape[-2] // length), axis=-2)
+        return [self.model.embedding(piece) for piece in pieces]
+
+    def advance(self, pieces: list[Array]) -> list[Array]:
+        for block in self.model.layer:
+            update = _attending_to(pieces, block)
+            for index, piece in enumerate(pieces):
+                pieces[index] = piece + update(piece)
+        return pieces
+
+    def read(self, pieces: list[Array]) -> Array:
+        return _attending_to(pieces, self.model.readout)(pieces[0])[..., 0, :].copy()
+
+
+def _attending_to(pieces: list[Array], block: Block) -> Callable[[Array], Array]:
+    """The block as a function of one piece, with attention's sums taken over all the pieces."""
+    if isinstance(block, LinearAttention):
+        memory = sum(_split(piece, block.key).mT @ _split(piece, block.value) for piece in pieces)
+        return lambda piece: _merge(_split(piece, block.query) @ memory, block.output)
+    if not isinstance(block, PooledSoftmaxAttention):
+        return block.__call__
+    mean = sum(piece.sum(axis=-2, keepdims=True) for piece in pieces) / sum(p.shape[-2] for p in pieces)
+    queries = _split(mean, block.query)
+    highest, total, messages = np.array([-np.inf, 0.0, 0.0], queries.dtype)
+    for piece in pieces:  # the sums are kept relative to the highest score so far, so that none overflows
+        scores = queries @ _split(piece, block.key).mT
+        before, highest = highest, np.maximum(highest, scores.max(axis=-1, keepdims=True))
+        weights, kept = np.exp(scores - highest), np.exp(before - highest)
+        total = kept * total + weights.sum(axis=-1, keepdims=True)
+        messages = kept * messages + weights @ _split(piece, block.value)
+    message = _merge(messages / total, block.output)
+    return lambda piece: message

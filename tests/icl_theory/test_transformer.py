@@ -86,8 +86,12 @@ def test_import_does_not_load_jax():
 @pytest.mark.parametrize("name", MODELS)
 def test_a_prompt_in_pieces_gives_the_same_outputs(name, monkeypatch):
     model, tokens = MODELS[name]
-    whole = icl.forward(model, tokens(G, b), 4, every_layer=True)
+    stream, whole = model.embedding(tokens(G, b)), []
+    for _ in range(5):
+        whole.append(model.read(stream))
+        stream = model.advance(stream)
     monkeypatch.setattr(icl.transformer, "PIECE", 1)
     monkeypatch.setattr(icl.transformer, "SHORTEST_PIECE", 4)
-    assert len(icl.transformer._pieces(model, tokens(G, b))) >= 3
+    in_pieces = icl.transformer._InPieces(model)
+    assert in_pieces.suits(model, tokens(G, b)) and len(in_pieces.embedding(tokens(G, b))) >= 3
     assert np.abs(icl.forward(model, tokens(G, b), 4, every_layer=True) - whole).max() < 1e-13
