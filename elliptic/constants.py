@@ -19,9 +19,9 @@ MOST_VERTICES = 256
 def coercivity(family: Family, box: Box, gram: Matrix) -> float:
     """An alpha with A(z) >= alpha X on the whole box, where X = `gram`. It is <= 0 if the box is too wide.
 
-    The least eigenvalue is concave in z, so the best alpha is its minimum over the vertices, and modes of one
-    sign need only one end. An elliptic family with too many vertices, or a fine mesh, gets a lower bound
-    instead: the least eigenvalue for the pointwise minima of a and V.
+    The least eigenvalue is concave in z, so the best alpha is its minimum over the box's vertices. If a mode
+    never changes sign, only the end of its range that lowers a or V is tried. With too many vertices or a fine
+    mesh, an elliptic family gets a lower bound instead: the least eigenvalue for the pointwise minima of a and V.
     """
     ends = [{low, high} for low, high in zip(box.low, box.high, strict=True)]
     ends[family.source_part] = [{0.0}] * len(family.sources)
@@ -80,4 +80,4 @@ def _least_eigenvalue(A: Matrix, gram: Matrix) -> float:
         return float(eigh(dense(A), dense(gram), eigvals_only=True, subset_by_index=(0, 0))[0])
     start = np.random.default_rng(0).standard_normal(A.shape[0])
     (value,), _ = eigsh(A, 1, gram, which="SA", v0=start, tol=1e-3, ncv=40)
-    return float(value - 1e-3 * abs(value))  # Lanczos approaches from above
+    return float(value - 1e-3 * abs(value))  # Lanczos overestimates it, so subtract the tolerance

@@ -10,15 +10,15 @@ from scipy.linalg import blas, lapack
 from elliptic.arrays import Array, Indices, Matrix
 from elliptic.threads import all_threads, in_threads, one_thread
 
-LEAF = 64  # unknowns: smaller blocks save arithmetic, but cost more in Python than they save
-STRIP = 64  # rows
-BLOCK = 32  # right-hand sides per sweep
-LARGE = 10**8  # operations on a front that are worth sharing between threads
+LEAF = 64  # unknowns at which halving stops: smaller blocks cost more in Python than they save in arithmetic
+STRIP = 64  # rows that `_add_upper` adds at a time
+BLOCK = 32  # right-hand sides that one thread solves at a time
+LARGE = 10**8  # a front that needs more operations than this gets all the BLAS threads
 
 
 @dataclass(frozen=True, eq=False)
 class Front:
-    """Unknowns that are eliminated together, and the later ones that this couples, in elimination order."""
+    """Unknowns that are eliminated together (`own`), and the later ones that they are coupled to (`border`)."""
 
     own: slice
     border: Indices
@@ -26,9 +26,9 @@ class Front:
 
 
 class Dissection:
-    """Halve the nodes along their widest axis, order each half likewise, and put the cut last.
+    """An order of elimination: halve the nodes, order each half likewise, and put the nodes between them last.
 
-    `couplings` is not zero wherever a matrix that is to be factored is not zero.
+    `couplings` has the sparsity pattern of the matrices to be factored, or a larger one.
     """
 
     def __init__(self, nodes: Array, couplings: Matrix) -> None:
@@ -76,7 +76,7 @@ class Cholesky:
         for front in dissection.fronts:
             own, size, border = front.own, front.own.stop - front.own.start, len(front.border)
             place[own], place[front.border] = np.arange(size), size + np.arange(border)
-            # The front's own rows, and what it leaves on its border. Only upper triangles count.
+            # `top` holds the own rows, and `update` the border's Schur complement, as upper triangles.
             top, update = np.zeros((size, size + border)), np.zeros((border, border))
             entries = slice(upper.indptr[own.start], upper.indptr[own.stop])
             top[place[rows[entries]], place[upper.indices[entries]]] = upper.data[entries]
@@ -113,7 +113,7 @@ class Cholesky:
 
 
 def _eliminate(top: Array, update: Array) -> tuple[Array, Array, Array]:
-    """The inverse of L's diagonal block, the block below it, and `update` less their share."""
+    """The inverse of L's diagonal block, the block below it, and the Schur complement update - below below^T."""
     size = len(top)
     diagonal, failed = lapack.dpotrf(top[:, :size].T, lower=True)
     if failed:

@@ -29,7 +29,7 @@ class WeakSystem:
 
     @cached_property
     def null_directions(self) -> Array:
-        """Orthonormal rows that span the changes of z which the equations cannot see."""
+        """Orthonormal rows that span the null space of G: the changes of z that leave G z as it is."""
         triangle = np.asarray(np.linalg.qr(self.G, mode="r"))
         lengths = column_lengths(triangle)
         _, singular, right = np.linalg.svd(triangle / lengths)
@@ -72,7 +72,7 @@ def whitened_tests(family: Family, z: Array | None = None) -> Solver:
 
 
 def dual_tests(gram: Matrix) -> Array:
-    """A dense W with W W^T = X^-1, so that |G z - b| is the residual's norm dual to that of X = `gram`."""
+    """A dense W with W W^T = X^-1, for X = `gram`. Then |G z - b| measures the residual in the dual norm."""
     return solve_triangular(cholesky(dense(gram)), np.eye(gram.shape[0]))
 
 

@@ -1,4 +1,4 @@
-"""An estimate of z with what the data left open, and the ridge estimator."""
+"""An estimate of z with the directions that the data do not determine, and the ridge estimator."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ def solve_ridge(system: WeakSystem, lam: float = 0.0) -> Array:
     if not_negative("lam", lam):
         return least_squares(G, b, lam)
     lengths, null = column_lengths(G), system.null_directions
-    pins = null / lengths  # equations that set the unseen directions to zero
+    pins = null / lengths  # extra equations that set z's part in the null space to zero
     pins /= np.linalg.norm(pins, axis=1, keepdims=True)
     return least_squares(np.vstack([G / lengths, pins]), np.pad(b, (0, len(null)))) / lengths
 

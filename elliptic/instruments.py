@@ -27,8 +27,8 @@ def direct_solve(Z: Array, G: Array, b: Array) -> Array:
 class Information:
     """The matrix Z^T Z, split into the directions that it determines and those that it does not.
 
-    The columns of `basis` (K, rank) span the first kind and have unit length under Z. At full rank they
-    only scale the coefficients.
+    The columns of `basis` (K, rank) span the determined directions, and Z @ basis has columns of unit length.
+    At full rank `basis` is diagonal.
     """
 
     def __init__(self, matrix: Array) -> None:
@@ -38,7 +38,7 @@ class Information:
         seen = values > INFORMATION_TOLERANCE * values[-1]
         self.determined = np.linalg.norm(vectors[:, ~seen], axis=1) < 1e-5  # for each coefficient
         vectors = vectors / self.scales[:, None]
-        self.root = vectors[:, seen] / np.sqrt(values[seen])  # root @ root.T inverts the matrix
+        self.root = vectors[:, seen] / np.sqrt(values[seen])  # root @ root.T is a generalised inverse
         self.basis = np.diag(1 / self.scales) if seen.all() else self.root
         self.null_directions = np.linalg.qr(vectors[:, ~seen])[0].T
 

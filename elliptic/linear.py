@@ -14,7 +14,7 @@ from iclpde_errors import InputError
 
 Solver = Callable[[Array], Array]
 DENSE_LIMIT = 300  # unknowns up to which dense factors beat sparse ones
-SVD_LIMIT = 2000
+SVD_LIMIT = 2000  # rows or columns up to which a sparse least-squares problem is solved by a dense SVD
 BLOCK = 16  # right-hand sides per sparse solve; more fall out of the cache
 
 
@@ -23,7 +23,7 @@ def dense(matrix: Matrix) -> Array:
 
 
 def unit_diagonal(matrix: Array) -> tuple[Array, Array]:
-    """A Gram matrix as D^-1 matrix D^-1, free of the modes' units, and the diagonal of D."""
+    """D^-1 matrix D^-1 with ones on its diagonal, so that the modes' units drop out, and the diagonal of D."""
     scales = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1.0))
     return matrix / scales / scales[:, None], scales
 
@@ -88,11 +88,11 @@ def _sparse_least_squares(A: Matrix, loads: Array, gamma: float) -> Array:
         pivots = abs(lu.U.diagonal())
         if gamma or pivots.min() > len(pivots) * np.finfo(float).eps * pivots.max():
             return lu.solve(right)[-columns:]
-    except RuntimeError:
+    except RuntimeError:  # SuperLU's way to say that the matrix is singular
         pass
     # A is rank deficient. LSMR, started from 0, converges to the solution of least norm.
     runs = [lsmr(A, f, np.sqrt(gamma), 1e-14, 1e-14, conlim=0, maxiter=50 * columns) for f in loads.T]
-    if any(run[1] == 7 for run in runs):
+    if any(run[1] == 7 for run in runs):  # LSMR's code for running out of iterations
         raise InputError(
             f"The {rows} x {columns} matrix is singular and too ill-conditioned to solve by iteration. "
             "Pass gamma > 0."

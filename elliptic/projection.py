@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from elliptic.problem import Box
 
 FLOOR = 0.01  # a projected a stays above this share of its typical size
-MOST_CUTS = 200
+MOST_CUTS = 200  # rounds in which `nearest` adds violated constraints
 Floor = tuple[Coefficient, Array | float]  # the constraint coefficient(z) >= floor at every point
 
 
@@ -54,7 +54,7 @@ def project(
 
 
 def nominal(family: Family, box: "Box | None" = None) -> Array:
-    """Where to linearise before seeing data: z = 0 if that is elliptic, or else an a close to a constant."""
+    """The z at which to linearise before seeing data: 0 if that is elliptic, or else one with a nearly constant."""
     z = np.zeros(family.size)
     if isinstance(family, EllipticFamily) and family.a.known.min() <= 0:
         modes, level = family.a.modes, abs(family.a.known).max() or 1.0
@@ -86,14 +86,10 @@ def nearest(z: Array, metric: Array | None, floors: Sequence[Floor]) -> Array:
     for _ in range(MOST_CUTS):
         cuts = len(normals)
         for coefficient, floor in floors:
-            values = coefficient(point)
-            slack = values - floor
+            slack = coefficient(point) - floor
             worst = int(slack.argmin())
-            size = (
-                abs(coefficient.known[worst])
-                + abs(coefficient.modes[:, worst]) @ (abs(z) + abs(point))[coefficient.part]
-            )
-            if slack[worst] < -1e-9 * size:
+            terms = abs(coefficient.modes[:, worst]) @ (abs(z) + abs(point))[coefficient.part]
+            if slack[worst] < -1e-9 * (abs(coefficient.known[worst]) + terms):  # by more than round-off
                 normal = np.zeros(len(z))
                 normal[coefficient.part] = coefficient.modes[:, worst]
                 normals.append(normal)
@@ -121,7 +117,9 @@ def _least_distance(metric: Array | None, normals: Array, shortfalls: Array) -> 
     multipliers = nnls(system, target, maxiter=100 * len(normals))[0]
     if np.linalg.norm(system @ multipliers - target) < 1e-12:
         raise _infeasible()
-    binding = multipliers > 0  # solving with these as equalities is accurate even where the metric is stiff
+    binding = (
+        multipliers > 0
+    )  # solved again as equalities, which is accurate even for an ill-conditioned metric
     step = np.linalg.lstsq(system[:-1, binding].T, distances[binding], rcond=None)[0]
     return solve_triangular(root, step)
 

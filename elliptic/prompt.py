@@ -9,9 +9,9 @@ from iclpde_errors import InputError
 
 
 class Prompt:
-    """`loads` (pairs, rows) holds the integrals of f_i against the basis, `solutions` u_i's coefficients.
+    """`loads` (pairs, rows) holds the integrals of f_i against the basis, `solutions` the u_i's coefficients.
 
-    `weights` says how many times the shared source acts in each pair. It is 1 except in pairs that are linear
+    `weights` multiplies the source that all pairs share, pair by pair. It is 1 except in pairs that are linear
     combinations of others.
     """
 
@@ -45,8 +45,8 @@ class Prompt:
         with the number of pairs.
         """
         strength = np.linalg.norm(self.loads) / np.linalg.norm(self.weights) if self.weights.any() else 0.0
-        drivers = np.column_stack([self.loads, (strength or 1.0) * self.weights])
-        basis = _column_space(drivers)
+        # The weights are scaled to the size of the loads, so that neither is lost in the other's round-off.
+        basis = _column_space(np.column_stack([self.loads, (strength or 1.0) * self.weights]))
         if not basis.size:
             return self
         return Prompt(basis.T @ self.loads, basis.T @ self.solutions, basis.T @ self.weights)

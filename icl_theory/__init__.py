@@ -4,7 +4,8 @@ Importing this package does not load JAX.
 """
 
 from icl_theory.bounds import Bound, Geometry, MainTheorem
-from icl_theory.doubling import Solution, doubling_head, doubling_weights, solve_instrumental, solve_ridge
+from icl_theory.doubling import Solution, doubling_head, doubling_weights, solve_instrumental
+from icl_theory.doubling import ridge_by_doubling as solve_ridge
 from icl_theory.iterations import (
     best_scalar,
     chebyshev,

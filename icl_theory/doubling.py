@@ -16,9 +16,9 @@ from icl_theory.tokens import channels, instrument_tokens
 from icl_theory.transformer import FeedForward, Linear, LinearAttention, Transformer, forward
 from iclpde_errors import InputError
 
-DEEPEST = 90  # by then a direction of relative size 1e-13 has converged, and round-off is about to
-MOST_TOKENS = 2**14
-GROUP = 2**13  # tokens of the tasks that run together, in cache
+DEEPEST = 90  # layers: enough for a relative singular value of 1e-13. More would start to invert round-off
+MOST_TOKENS = 2**14  # a longer prompt is first compressed by a QR factorisation
+GROUP = 2**13  # tasks run in groups of about this many tokens, which fit in the cache
 
 
 def doubling_weights(unknowns: int, step: ArrayLike) -> Transformer:
@@ -59,7 +59,7 @@ class Solution:
     depth: int  # the most layers that were run
 
 
-def solve_ridge(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
+def ridge_by_doubling(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
     """Minimise |G z - b|^2 + ridge |z|^2 with the doubling head, to round-off. No step or depth is needed.
 
     Two things come from outside the network: the columns are scaled to unit length, which makes the fixed
@@ -70,7 +70,7 @@ def solve_ridge(G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
 
 
 def solve_instrumental(Z: ArrayLike, G: ArrayLike, b: ArrayLike, ridge: float = 0.0) -> Solution:
-    """Solve (Z^T G + ridge I) z = Z^T b with the doubling head, for any invertible matrix. See `solve_ridge`.
+    """Solve (Z^T G + ridge I) z = Z^T b with the doubling head, for any invertible matrix, and to round-off.
 
     Starting from Z converges if the eigenvalues lie well inside the right half-plane. Otherwise one more
     attention block first replaces Z by Z Z^T G, which has the same solution and a symmetric positive matrix.
@@ -100,17 +100,15 @@ def solve_instrumental(Z: ArrayLike, G: ArrayLike, b: ArrayLike, ridge: float = 
 
 
 def _shortened(Z: NDArray, G: NDArray, b: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Linear attention sees only sums over the rows of products, which orthogonal combinations keep."""
+    """Fewer rows with the same Z^T G and Z^T b. Linear attention sees the rows only through such products."""
     rows, unknowns = G.shape[-2:]
     if rows <= MOST_TOKENS:
         return Z, G, b
     parts = [G, b[..., None]] if Z is G else [Z, G, b[..., None]]
     kept = np.zeros((*G.shape[:-2], 0, sum(part.shape[-1] for part in parts)))
     for start in range(0, rows, MOST_TOKENS // 8):
-        block = [part[..., start : start + MOST_TOKENS // 8, :] for part in parts]
-        kept = np.asarray(
-            np.linalg.qr(np.concatenate([kept, np.concatenate(block, axis=-1)], axis=-2), mode="r")
-        )
+        block = np.concatenate([part[..., start : start + MOST_TOKENS // 8, :] for part in parts], axis=-1)
+        kept = np.asarray(np.linalg.qr(np.concatenate([kept, block], axis=-2), mode="r"))
     return kept[..., :unknowns], kept[..., -1 - unknowns : -1], kept[..., -1]
 
 
@@ -134,7 +132,7 @@ def _run_group(model: Transformer, tokens: NDArray) -> Solution | None:
         defect = np.linalg.matrix_norm(np.eye(unknowns) - Y.mT @ G).max()
         if defect < 1e-2:  # three more squarings reach round-off
             return Solution(model.read(model.advance(model.advance(model.advance(stream)))), depth + 3)
-        if not defect < 1e8:
+        if not defect < 1e8:  # diverging, or NaN
             return None
         stream = model.advance(stream)
     return None

@@ -61,7 +61,7 @@ def contraction_factor(H: NDArray, preconditioner: ArrayLike, momentum: ArrayLik
     """The spectral radius of the error recursion: that of I - B H without momentum."""
     gains = np.linalg.eigvals(as_preconditioner(preconditioner, H.shape[-1]) @ H).astype(complex)
     beta = np.asarray(momentum, dtype=float)[..., None]
-    centre = (1 + beta - gains) / 2  # each mode has the two factors t with t^2 - 2 centre t + beta = 0
+    centre = (1 + beta - gains) / 2  # an eigenvector's error scales by the roots of t^2 - 2 centre t + beta
     offset = np.sqrt(centre**2 - beta)
     return np.maximum(abs(centre + offset), abs(centre - offset)).max(axis=-1)
 

@@ -17,7 +17,7 @@ def route_by_scores(
 ) -> NDArray:
     """Richardson steps with the rows weighted by softmax(scores), through the constructed forward pass.
 
-    The score rides in the token as one more column, which the step never updates.
+    The scores enter as one more column of G, whose coefficient stays at 0.
     Scores of -log(sigma_j^2) lead to the best linear unbiased estimate under noise of deviations sigma_j.
     """
     G, b = checked_system(G, b)
@@ -32,7 +32,7 @@ def route_by_scores(
 class FeatureRouting(NamedTuple):
     """Head k scores a row by p_k . g + g^T S_k g, and has the values g_jk r_j. S = 0 gives linear keys.
 
-    Quadratic features are what one gated block can form, and they include the leverage g^T E[H]^-1 g.
+    One gated feed-forward block can form these quadratic features, which include the leverage g^T E[H]^-1 g.
     The weights and rows may be NumPy or JAX arrays.
     """
 

@@ -4,8 +4,8 @@ A token's channels are (g_j, b_j, 1, r_j, z, message), and every token holds the
 Z^T r into the message, for a matrix Z that each variant defines. The feed-forward block then sets
 z <- z + B (message - ridge z) and r_j <- b_j - g_j . z. Its K gated units g_jk * z_k form that product.
 
-The weights depend on K and on the number of rows, never on their content. The one exception is the caller's:
-a preconditioner such as `best_scalar(H)` or `jacobi(H)` brings in facts about H from outside the network.
+The weights depend on K and on the number of rows, never on the rows' values. Only a preconditioner that the
+caller computes from the prompt, such as `best_scalar(H)` or `jacobi(H)`, brings in facts about H.
 """
 
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class Routing:
-    """The blocks that write the message, with the matrix Z for which it equals Z^T r in closed form.
+    """An attention variant: `blocks` write the message Z^T r, and `instruments(G)` gives that Z in closed form.
 
     `rows` is the prompt length that the weights were scaled for, or None if they suit any.
     """
@@ -77,7 +77,7 @@ class RichardsonTransformer:
         gain = B @ normal_matrix(G, self.ridge, Z)
         left, singular, _ = np.linalg.svd(gain)
         reached = (singular > 1e-14 * singular[..., :1])[..., None, :]
-        U = left * reached
+        U = left * reached  # a basis of the range of B H, padded with zero columns
         restricted = U.mT @ gain @ U + np.eye(G.shape[-1]) * ~reached
         return (U @ np.linalg.solve(restricted, U.mT @ B @ Z.mT @ b[..., None]))[..., 0]
 

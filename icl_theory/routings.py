@@ -23,7 +23,7 @@ def linear_heads(projections: ArrayLike) -> Routing:
 
 
 def signed_softmax(directions: ArrayLike, rows: int, temperature: float) -> Routing:
-    """The proposal's queries +p_h and -p_h with scalar values, combined as (tau M / 2)(m_+ - m_-) p_h.
+    """Aiad and Han's queries +p_h and -p_h with scalar values, combined as (tau M / 2)(m_+ - m_-) p_h.
 
     As tau grows, this tends to the moment of the *centred* rows. `mirrored_softmax` is the repair.
     """
@@ -46,9 +46,8 @@ def mirrored_softmax(directions: ArrayLike, rows: int, temperature: float) -> Ro
         weights = _attention(np.concatenate([G, -G], axis=-2), p, temperature)
         return scale * (weights[..., :rows, :] - weights[..., rows:, :]) @ p
 
-    return Routing(
-        layout, (_scalar_heads(layout, p, temperature, scale),), instruments, rows, mirrored_tokens
-    )
+    heads = _scalar_heads(layout, p, temperature, scale)
+    return Routing(layout, (heads,), instruments, rows, mirrored_tokens)
 
 
 def vector_values(directions: ArrayLike, rows: int, temperature: float) -> Routing:
@@ -74,9 +73,8 @@ def _evidence_heads(p: NDArray, value_map: NDArray, rows: int, temperature: floa
     layout = Layout.of(p.shape[-1], evidence=True)
     g, _, one, r, _, message, evidence = layout
     each, per_head, scale = np.ones((len(g), 1)), np.ones((len(p), 1, 1)), rows / len(p)
-    products = gated_units(
-        (g, each @ r, evidence.T), (each @ one, evidence, -evidence.T)
-    )  # evidence = g_j r_j
+    # The first units write g_j r_j into the evidence channel, and the second erase its old value.
+    products = gated_units((g, each @ r, evidence.T), (each @ one, evidence, -evidence.T))
     heads = _scalar_heads(layout, p, temperature, scale)._replace(
         value=per_head * (value_map @ evidence), output=per_head * scale * (value_map @ message)
     )

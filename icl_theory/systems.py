@@ -60,7 +60,7 @@ def apply(matrix: NDArray, vector: NDArray) -> NDArray:
 def direct_solution(
     G: NDArray, b: NDArray, ridge: float = 0.0, instruments: NDArray | None = None
 ) -> NDArray:
-    """(Z^T G + ridge I)^-1 Z^T b, with Z = G by default: the limit that the iterations are held against."""
+    """(Z^T G + ridge I)^-1 Z^T b, with Z = G by default: the limit of the iterations, by a direct solve."""
     right_side = moment(G if instruments is None else instruments, b)
     return np.linalg.solve(normal_matrix(G, ridge, instruments), right_side[..., None])[..., 0]
 

@@ -1,4 +1,4 @@
-"""Batches of abstract systems b = G z + noise, as in the proposal's Appendix D."""
+"""Batches of abstract systems b = G z + noise, as in Aiad and Han's Appendix D."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -40,7 +40,7 @@ class Systems:
         shape = np.eye(self.G.shape[-1]) if shape is None else shape
         Z = routing.instruments(self.G)
         gains = np.sort(abs(np.linalg.eigvals(shape @ normal_matrix(self.G, self.ridge, Z))))
-        least, greatest = gains[:, -np.linalg.matrix_rank(Z[0])], gains[:, -1]  # over what the heads reach
+        least, greatest = gains[:, -np.linalg.matrix_rank(Z[0])], gains[:, -1]  # of the nonzero gains
         return RichardsonTransformer(routing, 2 / (least + greatest)[:, None, None] * shape, self.ridge)
 
     def iterates(self, routing: Routing, depth: int, shape: NDArray | None = None) -> NDArray:
