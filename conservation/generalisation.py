@@ -1,5 +1,6 @@
-"""The experiment of sections 4.4 to 4.6: from 11 frames of a new law, predict 40 more, forwards or backwards."""
+"""Yang and Osher's sections 4.4 to 4.6: from 11 frames of a new law, predict 40 more, forwards or backwards."""
 
+import jax
 import numpy as np
 from numpy.polynomial import Legendre, Polynomial
 
@@ -20,24 +21,21 @@ def cubic_fit(flux: Flux, low: float, high: float) -> np.ndarray:
 
 
 def taylor_cubic(flux: Flux) -> np.ndarray:
-    import jax
-
     first = jax.grad(flux)
     second = jax.grad(first)
     return np.array([jax.grad(second)(0.0) / 6, second(0.0) / 2, first(0.0)], float)
 
 
+def fixed_cubics(flux: Flux) -> dict[str, np.ndarray]:
+    """The (a, b, c) of the paper's three cubics that resemble the flux whatever the data."""
+    fits = {f"fit on [-{end}, {end}]": cubic_fit(flux, -end, end) for end in (1, 2)}
+    return {"Taylor": taylor_cubic(flux)} | fits
+
+
 def similar_cubics(flux: Flux, fields: np.ndarray) -> dict[str, Cubic]:
     """The paper's four, with one member for each of the (count, cells) initial fields."""
-    fixed = {
-        "Taylor": taylor_cubic(flux),
-        "fit on [-1, 1]": cubic_fit(flux, -1, 1),
-        "fit on [-2, 2]": cubic_fit(flux, -2, 2),
-    }
-    adaptive = np.array([cubic_fit(flux, u.min(), u.max()) for u in fields.astype(float)])
-    members = {name: np.tile(cubic, (len(fields), 1)) for name, cubic in fixed.items()} | {
-        "adaptive fit": adaptive
-    }
+    members = {name: np.tile(cubic, (len(fields), 1)) for name, cubic in fixed_cubics(flux).items()}
+    members["adaptive fit"] = np.array([cubic_fit(flux, u.min(), u.max()) for u in fields.astype(float)])
     return {name: Cubic(*coefficients.T) for name, coefficients in members.items()}
 
 
@@ -53,24 +51,18 @@ def continuation(
 
     The question is a frame of `truth`, and five examples per stride are drawn from the given frames of `shown`.
     """
-    given, question = (np.s_[:, -GIVEN:], -GIVEN) if reverse else (np.s_[:, :GIVEN], GIVEN - 1)
-    rng, away = np.random.default_rng(seed), np.arange(PREDICTED, 0, -max_stride)[::-1]
+    given = shown[:, -GIVEN:] if reverse else shown[:, :GIVEN]
+    question, rng = truth[:, -GIVEN if reverse else GIVEN - 1], np.random.default_rng(seed)
     frames = recursive(
-        predictor,
-        shown[given],
-        truth[:, question],
-        PREDICTED,
-        max_stride=max_stride,
-        reverse=reverse,
-        sparse=True,
-        rng=rng,
+        predictor, given, question, PREDICTED, max_stride=max_stride, reverse=reverse, sparse=True, rng=rng
     )
-    return (PREDICTED - away if reverse else GIVEN - 1 + away), frames
+    from_question = np.arange(PREDICTED, 0, -max_stride)[::-1]
+    return (PREDICTED - from_question if reverse else GIVEN - 1 + from_question), frames
 
 
 def errors(numbers: np.ndarray, frames: np.ndarray, truth: np.ndarray, flux: Flux) -> np.ndarray:
     """(times, count) L1 errors. A hindcast is solved forward to the question, and compared there (section 4.1)."""
-    if numbers[-1] > GIVEN:
+    if numbers[-1] > GIVEN:  # a forecast
         return distance(frames, truth[:, numbers]).T
     back = [solve(frames[:, k], flux, [SPACING * (PREDICTED - n)])[:, 0] for k, n in enumerate(numbers)]
     return distance(np.array(back), truth[:, PREDICTED])

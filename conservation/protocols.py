@@ -1,16 +1,21 @@
-"""Test data and errors of the two published protocols, for any prediction method."""
+"""The two published tests of a prediction method: one stride on unseen cubics, and rollouts on three other fluxes."""
+
+import math
+import warnings
+from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 
 from conservation import fields, prompts, weno
-from conservation.fluxes import Cubic, Flux
-from conservation.prediction import Predictor
+from conservation.fluxes import TEST_FLUXES, Cubic, Flux
+from conservation.prediction import Predictor, predict
 from conservation.solver import evolve_in_chunks, solve
 
-STRIDE, DT, CELLS = 0.1, 0.0005, 100
-STRIDE_STEPS, HORIZON = 200, 10
+CELLS = 100
+STRIDE, DT, STRIDE_STEPS = 0.1, 0.0005, 200  # from a condition to its QoI, in so many steps of the solver
+HORIZON = 10  # strides in a rollout
 
 # Mean L1 at horizons 1 and 10 of a cubic-trained ICON with a chain of operators (arXiv:2606.12318).
 BEST_PUBLISHED = {
@@ -19,17 +24,28 @@ BEST_PUBLISHED = {
     "buckley-leverett": (0.02324, 0.10230),
 }
 
-
 _initial_fields = jax.jit(fields.initial_fields, static_argnums=1)
 _dissipation = eqx.filter_jit(weno.dissipation)
 
 
+def predictor(method: Any, **options: Any) -> Predictor:
+    """Any method of `predict`, told by default that the ends are periodic; or "hold", which predicts no change."""
+
+    def answer(*prompt: np.ndarray, steps: int, reverse: bool) -> np.ndarray:
+        if method == "hold":
+            return np.repeat(prompt[-1][..., None, :], steps, axis=-2)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a poor fit shows in the score
+            return predict(*prompt, method=method, steps=steps, reverse=reverse, **options)
+
+    options = {"boundary": "periodic"} | options
+    return answer  # type: ignore[return-value]
+
+
 def random_fields(rng: np.random.Generator, *shape: int) -> np.ndarray:
     """The paper's initial data, (*shape, CELLS) in float32."""
-    block, count = 128, int(np.prod(shape))  # one block size, so one compilation
-    blocks = [
-        _initial_fields(jax.random.key(seed), block) for seed in rng.integers(2**31, size=-(-count // block))
-    ]
+    block, count = 128, math.prod(shape)  # one block size, so one compilation
+    seeds = rng.integers(2**31, size=math.ceil(count / block))
+    blocks = [_initial_fields(jax.random.key(seed), block) for seed in seeds]
     return np.concatenate(blocks)[:count].reshape(*shape, CELLS)
 
 
@@ -39,7 +55,7 @@ def distance(a: np.ndarray, b: np.ndarray, norm: int = 1) -> np.ndarray:
 
 
 def paper_frames(u0: np.ndarray, flux: Flux, steps: np.ndarray, alpha: float | None = None) -> np.ndarray:
-    """(lines, times, cells) frames of the paper's scheme, after (times, lines) numbers of its steps each."""
+    """(lines, times, cells) frames of the paper's scheme, with the (times, lines) `steps` of DT between them."""
     dissipation = _dissipation(flux, u0.min(axis=1), u0.max(axis=1)) if alpha is None else np.float32(alpha)
     scheme = weno.Scheme(np.float32(1 / CELLS), dissipation, unit=np.float32(1))
     return evolve_in_chunks(u0.T, steps * np.float32(DT), steps.astype(np.int32), flux, scheme, "periodic")
@@ -68,11 +84,16 @@ def cubic_errors(
 ) -> tuple[np.ndarray, np.ndarray]:
     """L1 and L2 errors on each operator's last pair: equation (19), or (20) through the exact forward operator."""
     conditions, qois = pairs[::-1] if reverse else pairs
-    answer = predict(
-        conditions[:, :examples], qois[:, :examples], conditions[:, -1], steps=1, reverse=reverse
-    )[:, 0]
+    prompt = conditions[:, :examples], qois[:, :examples], conditions[:, -1]
+    answer = predict(*prompt, steps=1, reverse=reverse)[:, 0]
     later = solve(answer, Cubic(*coefficients.T), [STRIDE])[:, 0] if reverse else answer
     return distance(later, pairs[1, :, -1]), distance(later, pairs[1, :, -1], norm=2)
+
+
+def score_cubics(method: Any, cubics: np.ndarray, examples: int, reverse: bool, seed: int) -> np.ndarray:
+    """(2, operators): the L1 and the L2 error on one fresh prompt for each cubic."""
+    pairs = cubic_pairs(np.random.default_rng(seed), cubics, max(6, examples + 1))
+    return np.array(cubic_errors(predictor(method), cubics, pairs, examples=examples, reverse=reverse))
 
 
 def rollout_records(rng: np.random.Generator, flux: Flux, count: int) -> np.ndarray:
@@ -87,3 +108,9 @@ def rollout_errors(predict: Predictor, records: np.ndarray) -> np.ndarray:
     """(count, HORIZON) L1 errors. Six frames give five examples and the question; only later ones are scored."""
     given, future = records[:, :6], records[:, 6:]
     return distance(predict(*prompts.examples(given), given[:, -1], steps=HORIZON, reverse=False), future)
+
+
+def score_rollout(method: Any, flux: str, count: int, seed: int) -> np.ndarray:
+    """(count, HORIZON) L1 errors on fresh records of a test flux. The method is not told that they are periodic."""
+    records = rollout_records(np.random.default_rng(seed), TEST_FLUXES[flux], count)
+    return rollout_errors(predictor(method, boundary=None), records)

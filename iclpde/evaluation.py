@@ -1,78 +1,43 @@
-"""The two published protocols, cut into independent cells."""
+"""The two published protocols, cut into independent cells, and their outcomes put together again."""
 
-import warnings
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from conservation import predict, protocols
-from conservation.fluxes import TEST_FLUXES
-from conservation.prediction import Predictor
-from iclpde.cells import Cell, cell_seed
+from conservation.protocols import BEST_PUBLISHED, cubic_grid, score_cubics, score_rollout
+from iclpde.cells import Cell, Outcome, cell_seed
 
 PER_CELL = 100  # prompts
 
 
-def scored(method: Any, **options: Any) -> Predictor:
-    """`predict` without its warnings, since a poor fit or an extrapolation shows in the score."""
-
-    def predictor(*prompt: np.ndarray, steps: int, reverse: bool) -> np.ndarray:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return predict(*prompt, method=method, steps=steps, reverse=reverse, **options)
-
-    return predictor  # type: ignore[return-value]
-
-
-def rollout_errors(method: str | Path, flux: str, count: int, seed: int) -> np.ndarray:
-    """(count, horizon) L1 errors on fresh draws."""
-    records = protocols.rollout_records(np.random.default_rng(seed), TEST_FLUXES[flux], count)
-    return protocols.rollout_errors(scored(method), records)
-
-
-def cubic_errors(
-    method: str | Path, coefficients: list[list[float]], examples: int, reverse: bool, seed: int
-) -> np.ndarray:
-    """(norm, operators): the L1 and the L2 error on one fresh prompt for each cubic."""
-    cubics = np.array(coefficients)
-    pairs = protocols.cubic_pairs(np.random.default_rng(seed), cubics, max(6, examples + 1))
-    predictor = scored(method, boundary="periodic")
-    return np.array(protocols.cubic_errors(predictor, cubics, pairs, examples=examples, reverse=reverse))
-
-
-def rollout_cells(method: str | Path, draws: int, seed: int) -> list[Cell]:
+def rollout_cells(method: str | Path, draws: int, seed: int) -> Iterator[Cell]:
     """Cells are named after their flux."""
-    return [
-        Cell(
-            flux,
-            rollout_errors,
-            {
-                "method": method,
-                "flux": flux,
-                "count": min(PER_CELL, draws - first),
-                "seed": cell_seed(seed, flux, first),
-            },
-        )
-        for flux in TEST_FLUXES
-        for first in range(0, draws, PER_CELL)
-    ]
+    for flux in BEST_PUBLISHED:
+        for first in range(0, draws, PER_CELL):
+            part = {"count": min(PER_CELL, draws - first), "seed": cell_seed(seed, flux, first)}
+            yield Cell(flux, score_rollout, {"method": method, "flux": flux, **part})
 
 
-def cubic_cells(method: str | Path, grid: int, instances: int, examples: int, seed: int) -> list[Cell]:
+def cubic_cells(
+    method: str | Path, grid: int, instances: int, examples: int, seed: int, both_ways: bool
+) -> Iterator[Cell]:
     """Cells are named "forward" or "reverse"."""
-    cubics = np.tile(protocols.cubic_grid(grid), (instances, 1))
-    shared = {"method": method, "examples": examples}
-    return [
-        Cell(
-            name,
-            cubic_errors,
-            shared
-            | {
-                "coefficients": cubics[first : first + PER_CELL].tolist(),
-                "reverse": name == "reverse",
-                "seed": cell_seed(seed, "cubic", first),
-            },
-        )
-        for name in ("forward", "reverse")
-        for first in range(0, len(cubics), PER_CELL)
-    ]
+    cubics = np.tile(cubic_grid(grid), (instances, 1))
+    for name in ("forward", "reverse") if both_ways else ("forward",):
+        shared = {"method": method, "examples": examples, "reverse": name == "reverse"}
+        for first in range(0, len(cubics), PER_CELL):
+            part = {"cubics": cubics[first : first + PER_CELL], "seed": cell_seed(seed, "cubic", first)}
+            yield Cell(name, score_cubics, shared | part)
+
+
+def gathered_errors(outcomes: Sequence[Outcome]) -> Iterator[tuple[str, np.ndarray, float | None]]:
+    """Each score's title, the error of every prompt, and the best published mean if there is one."""
+    for name in dict.fromkeys(outcome.name for outcome in outcomes):
+        parts = [outcome.value for outcome in outcomes if outcome.name == name]
+        if name in BEST_PUBLISHED:
+            for horizon, best in zip((1, 10), BEST_PUBLISHED[name], strict=True):
+                yield f"{name} L1 at horizon {horizon}", np.vstack(parts)[:, horizon - 1], best
+        else:
+            for norm, errors in zip(("L1", "L2"), np.hstack(parts), strict=True):
+                yield f"cubics {name} {norm}", errors, None

@@ -1,7 +1,7 @@
 """`iclpde evaluate`."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from iclpde_errors import InputError
 
@@ -46,16 +46,15 @@ def evaluate(
     out
         Folder for scores.json, and for finished cells until the run ends.
     """
-    import numpy as np
-
     from conservation.icon import named, runs_backward
-    from conservation.protocols import BEST_PUBLISHED
     from conservation.training.checkpoints import SHIPPED
     from icl_theory import mean_and_half_width
     from iclpde.cells import run_cells
     from iclpde.cells.identity import versions
-    from iclpde.evaluation import cubic_cells, rollout_cells
-    from iclpde.files.output import check_output, write_json
+    from iclpde.evaluation import cubic_cells, gathered_errors, rollout_cells
+    from iclpde.files.output import write_json
+    from iclpde.files.ownership import owning
+    from iclpde.files.recognisers import is_scores
 
     for name, value, least, most in [
         ("--grid", grid, 2, 200),
@@ -66,43 +65,27 @@ def evaluate(
     ]:
         if not least <= value <= most:
             raise InputError(f"{name} is {value}, but it must be from {least} to {most:,}.")
-    check_output(out / "scores.json")
     chosen = method if method in ("flux", *SHIPPED) else Path(method).resolve()
     both_ways = isinstance(chosen, str) or runs_backward(named(method))
-    cells = cubic_cells(chosen, grid, instances, examples, seed) if protocol != "rollout" else []
-    cells = [cell for cell in cells if both_ways or cell.name != "reverse"]
+    cubic = cubic_cells(chosen, grid, instances, examples, seed, both_ways)
+    cells = list(cubic) if protocol != "rollout" else []
     cells += rollout_cells(chosen, draws, seed) if protocol != "cubic" else []
-    outcomes = run_cells(
-        cells, jobs=jobs, scheduler=scheduler, store=out / ".cells", title=f"Scoring {method}"
-    )
-
-    scores: dict[str, Any] = {}
-    print("Mean errors, with 95% intervals")
-    for name in dict.fromkeys(outcome.name for outcome in outcomes):
-        parts, published = (
-            [outcome.value for outcome in outcomes if outcome.name == name],
-            BEST_PUBLISHED.get(name),
-        )
-        errors = np.vstack(parts)[:, [0, -1]].T if published else np.hstack(parts)
-        for index, label in enumerate(["L1 at horizon 1", "L1 at horizon 10"] if published else ["L1", "L2"]):
-            mean, half_width = mean_and_half_width(errors[index])
-            title = f"{name} {label}" if published else f"cubics {name} {label}"
-            scores[title] = {
-                "mean": mean,
-                "half_width": half_width,
-                "worst": errors[index].max(),
-                "prompts": len(errors[index]),
-            }
-            print(
-                f"{title:34} {mean:.2e} +/- {half_width:.0e}"
-                + (f"   best published {published[index]:.2e}" if published else "")
-            )
-    if method == "icon" and protocol != "cubic":
-        print("icon saw a wider family of fluxes than the published networks, which saw cubics only.")
-    resumed = sum(outcome.resumed for outcome in outcomes)
-    if resumed:
-        print(f"{resumed} of {len(outcomes)} cells come from an interrupted run.")
-    settings = {"method": method, "seed": seed, "grid": grid, "instances": instances, "examples": examples}
-    settings |= {"draws": draws, "resumed_cells": resumed, "versions": versions()}
-    write_json(out / "scores.json", {"format": 1, **settings, "scores": scores})
+    with owning({out / "scores.json": is_scores}) as make_way:
+        title = f"Scoring {method}"
+        outcomes = run_cells(cells, jobs=jobs, scheduler=scheduler, store=out / ".cells", title=title)
+        print("Mean errors, with 95% intervals")
+        scores, resumed = {}, sum(outcome.resumed for outcome in outcomes)
+        for name, errors, best in gathered_errors(outcomes):
+            mean, spread = mean_and_half_width(errors)
+            scores[name] = {"mean": mean, "half_width": spread, "worst": errors.max(), "prompts": len(errors)}
+            published = f"   best published {best:.2e}" if best else ""
+            print(f"{name:34} {mean:.2e} +/- {spread:.0e}{published}")
+        if method == "icon" and protocol != "cubic":
+            print("icon saw a wider family of fluxes than the published networks, which saw cubics only.")
+        if resumed:
+            print(f"{resumed} of {len(outcomes)} cells come from an interrupted run.")
+        run = {"method": method, "seed": seed, "grid": grid, "instances": instances, "examples": examples}
+        run |= {"draws": draws, "resumed_cells": resumed, "versions": versions()}
+        make_way()
+        write_json(out / "scores.json", {"format": 1, **run, "scores": scores})
     print(f"Wrote {out / 'scores.json'}")

@@ -1,0 +1,65 @@
+"""ICON on cubic fluxes: what it may see, and how it does by examples and by loss (sections 2.1 and 4.2)."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from conservation import protocols
+from conservation.fluxes import Cubic
+from conservation.networks import PaperIcon, build
+from conservation.solver import solve
+from conservation.training import loop
+from conservation.training.checkpoints import Checkpoint
+from conservation.training.data import Recipe
+from conservation.training.plans import PRESETS
+
+
+def causal_effects(seed: int, preset: str, cells: int, leak: bool = False) -> np.ndarray:
+    """(12, 5): how far QoIs 2 to 6 move when one is added to condition 1, to QoI 1, to condition 2, and so on.
+
+    The network is the paper's, with random weights. With `leak`, each QoI is shown one pair too early.
+    """
+    pairs = np.random.default_rng(seed).standard_normal((6, 2, cells)).astype(np.float32)
+    network = jax.jit(build, static_argnums=0)(PRESETS[preset].network, jax.random.key(seed))
+
+    @jax.jit
+    def predictions(network: PaperIcon, pairs: jax.Array) -> jax.Array:
+        qois = jnp.roll(pairs[:, 1], -1, axis=0) if leak else pairs[:, 1]
+        return network.next_functions(pairs[:, 0], qois, range(1, 6), jnp.float32)
+
+    base, nudges = predictions(network, pairs), np.eye(12, dtype=np.float32).reshape(12, 6, 2, 1)
+    return np.array([np.abs(predictions(network, pairs + nudge) - base).max(axis=1) for nudge in nudges])
+
+
+def profiles(seed: int, operators: Sequence[float], reverse: bool) -> dict[str, np.ndarray]:
+    """The (operators, cells) curves of Figure 5 by name, for the cubics with a = b = c = operator."""
+    cubics = np.outer(operators, np.ones(3))
+    pairs = protocols.cubic_pairs(np.random.default_rng(seed), cubics)
+    conditions, qois = pairs[::-1] if reverse else pairs
+    predict, questions = protocols.predictor("icon-cubic"), conditions[:, 5]
+    answers = predict(conditions[:, :5], qois[:, :5], questions, steps=1, reverse=reverse)[:, 0]
+    curves = {"question": questions, "true QoI": qois[:, 5], "prediction": answers}
+    if reverse:
+        curves["prediction, solved forward"] = solve(answers, Cubic(*cubics.T), [protocols.STRIDE])[:, 0]
+    return curves
+
+
+def random_cubic_errors(method: str | Checkpoint, seed: int, count: int, examples: list[int]) -> np.ndarray:
+    """(direction, examples, norm, count) errors: forward and reverse, in L1 and L2."""
+    rng, predict = np.random.default_rng(seed), protocols.predictor(method)
+    cubics = rng.uniform(-1, 1, (count, 3))
+    pairs = protocols.cubic_pairs(rng, cubics)
+    errors = partial(protocols.cubic_errors, predict, cubics, pairs)
+    return np.array([[errors(examples=n, reverse=back) for n in examples] for back in (False, True)])
+
+
+def trained_errors(loss: str, batch: int, steps: int, run_seed: int, seed: int, count: int) -> np.ndarray:
+    """(direction, examples, norm) mean errors with 1 to 5 examples, after one run on the paper's data."""
+    recipe = Recipe(questions=3, fewer_examples=0.5)
+    plan = replace(PRESETS["compact"], recipe=recipe, steps=steps, batch=batch, loss=loss, seed=run_seed)
+    *_, last = loop.train(loop.start(plan), every=steps)
+    return random_cubic_errors(last.checkpoint, seed, count, [1, 2, 3, 4, 5]).mean(axis=-1)

@@ -1,0 +1,42 @@
+"""A network that saw only cubics, on other fluxes (sections 4.4 to 4.6)."""
+
+import numpy as np
+
+from conservation import generalisation
+from conservation.fluxes import TEST_FLUXES, sin_cos
+from conservation.protocols import predictor, random_fields
+from conservation.solver import solve
+
+FLUXES = TEST_FLUXES | {"3 sin-cos": lambda u: 3 * sin_cos(u)}
+
+
+def continuation_errors(
+    seed: int,
+    count: int,
+    flux: str,
+    reverse: bool,
+    by: str = "icon-cubic",
+    law: str = "",
+    examples: str = "",
+    radius: float | None = 1.0,
+    max_stride: int = 5,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times, and the (times, count) errors of the method `by`.
+
+    `law` replaces the flux by the similar cubic of that name, and `examples` does so in the examples only.
+    """
+    fields = random_fields(np.random.default_rng(seed), count)
+    similar = generalisation.similar_cubics(FLUXES[flux], fields) if law or examples else {}
+    true_flux = similar[law] if law else FLUXES[flux]
+    truth = generalisation.records(fields, true_flux)
+    shown = generalisation.records(fields, similar[examples]) if examples else truth
+    predict = predictor(by, radius=radius)
+    numbers, frames = generalisation.continuation(predict, truth, shown, max_stride, reverse, seed)
+    return generalisation.SPACING * numbers, generalisation.errors(numbers, frames, truth, true_flux)
+
+
+def final_profiles(seed: int, count: int, reverse: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The true and predicted frames of sin u - cos u at t = 0.5. A hindcast to t = 0 is solved on to that time."""
+    truth = generalisation.records(random_fields(np.random.default_rng(seed), count), sin_cos)
+    last = generalisation.continuation(predictor("icon-cubic"), truth, truth, 5, reverse, seed)[1][:, -1]
+    return truth[:, -1], solve(last, sin_cos, [0.5])[:, 0] if reverse else last

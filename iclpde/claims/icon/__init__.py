@@ -1,0 +1,1 @@
+"""Claims about ICON, the in-context operator network of Yang and Osher (2024)."""

@@ -1,0 +1,65 @@
+"""What a prediction costs (Table 3). These figures are times, so they vary from run to run."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from iclpde.claim import Claim, Origin, Size
+from iclpde.claims.icon._shared import PAPER, beats, semilog_plot
+from iclpde.evidence import Evidence, Figure, Series, Table, Verdict
+
+WENO, COMPACT, FULL_SIZE = "WENO, 200 steps", "ICON, compact", "ICON, the paper's size"
+PUBLISHED = {
+    WENO: 16.4,
+    FULL_SIZE: 3.5,
+    "fno-paper": 2.0,
+    "fno-paper, tuning step": 7.4,
+    "deeponet-paper": 0.8,
+    "deeponet-paper, tuning step": 4.0,
+}
+
+
+def _faster_than_weno(name: str, times: dict[str, np.ndarray]) -> Figure:
+    return beats(f"time of {name} over WENO", times[name], times[WENO])
+
+
+def timing(seed: int, size: Size) -> Evidence:
+    if size == Size.TEST:
+        return Evidence([], deferred="Times each method; tests time nothing.")
+    import jax
+
+    from conservation.experiments.timing import call_times
+
+    baselines = size.pick([], ["fno", "deeponet"], ["fno", "deeponet", "fno-paper", "deeponet-paper"])
+    times = call_times(seed, baselines, repeats=size.pick(0, 5, 50))
+    figure = _faster_than_weno(COMPACT, times)
+    rows = [(name, float(np.median(values)), PUBLISHED.get(name, "")) for name, values in times.items()]
+    series = [Series(name, np.arange(1, len(values) + 1), values) for name, values in times.items()]
+    return Evidence(
+        [figure if jax.default_backend() == "cpu" else replace(figure, at_most=None)],
+        [semilog_plot("times", "Time of each call (Table 3)", "call", "ms", series)],
+        [Table("Median time in ms", ["Method", "Here", "The paper, RTX 4090"], rows)],
+        f"One prompt at a time, compiled, on this machine's {jax.devices()[0].device_kind}. "
+        "The WENO is ours; the paper's is far slower. The counterexample is on a CPU, so an accelerator gives times "
+        "and no verdict; set `JAX_PLATFORMS=cpu` for one.",
+    )
+
+
+def timing_control(seed: int, size: Size) -> Evidence:
+    """The paper's own timings, of its own WENO."""
+    return Evidence([_faster_than_weno(FULL_SIZE, {name: np.array([ms]) for name, ms in PUBLISHED.items()})])
+
+
+CLAIMS = [
+    Claim(
+        "icon.timing",
+        "One ICON inference with five examples is faster than the 200 WENO steps that it replaces, in any WENO code.",
+        f"An over-reading of {PAPER}, section 4.3 and Table 3, which time their own solver",
+        Origin.OVER_READING,
+        timing,
+        timing_control,
+        expected=Verdict.FAILS,
+        counterexample="One line of 100 cells: 200 steps in a single compiled loop take about a millisecond on a "
+        "CPU core. The paper's table holds for its own solver. ICON's advantage is that it needs no flux.",
+    )
+]

@@ -1,0 +1,1 @@
+"""Claims about solving conservation laws, and about identifying their flux."""
