@@ -1,4 +1,4 @@
-"""ICON as published, the compact ICON that ships, and the FNO and DeepONet baselines."""
+"""The in-context operator network (ICON) as published and as shipped, and two baselines that learn one operator."""
 
 import jax
 from jax import Array
@@ -11,9 +11,12 @@ from conservation.networks.paper import PaperIcon
 
 def build(size: Architecture, key: Array) -> Network:
     """A network with random weights."""
-    return {"compact": CompactIcon, "paper": PaperIcon, "fno": Fno, "deeponet": DeepOnet}[size.kind](
-        size, key
-    )
+    kinds = {"compact": CompactIcon, "paper": PaperIcon, "fno": Fno, "deeponet": DeepOnet}
+    return kinds[size.kind](size, key)
+
+
+def weight_count(network: Network) -> int:
+    return sum(array.size for array in jax.tree.leaves(network))
 
 
 def blank(size: Architecture) -> Network:

@@ -49,14 +49,11 @@ def save(checkpoint: Checkpoint, path: str | Path, *, weights_only: bool = False
         _name(key): np.array(leaf, np.float16 if weights_only else None, order="C")
         for key, leaf in jax.tree.leaves_with_path(trees)
     }
-    header = {
-        "format": FORMAT,
-        "plan": checkpoint.plan.to_dict(),
-        "step": checkpoint.step,
-        "seconds": checkpoint.seconds,
-    }
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+    header = {"format": FORMAT, "plan": checkpoint.plan.to_dict()}
+    header |= {"step": checkpoint.step, "seconds": checkpoint.seconds}
+    path = Path(path).resolve()  # a link stays a link
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         with open(Path(folder, "draft"), "wb") as draft:
             draft.write(safetensors.numpy.save(arrays, {"iclpde": json.dumps(header)}))
             draft.flush()
@@ -93,6 +90,24 @@ def load(path: str | Path) -> Checkpoint:
             f"{path} is not a whole iclpde checkpoint: {cause}. It may be truncated, or come from another "
             "program. Use a file that `iclpde train` wrote."
         ) from error
+
+
+def _trees_in(path: Path) -> set[str]:
+    """Which of "network" and "optimiser" a file of ours holds. Only its header is read, so JAX does not start."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            names = file.keys() if "iclpde" in (file.metadata() or {}) else []
+    except safetensors.SafetensorError:
+        return set()
+    return {name.partition("/")[0] for name in names}
+
+
+def is_checkpoint(path: Path) -> bool:
+    return "network" in _trees_in(path)
+
+
+def is_export(path: Path) -> bool:
+    return _trees_in(path) == {"network"}
 
 
 @functools.cache

@@ -1,9 +1,9 @@
 """The training loop, data-parallel over every device of every host."""
 
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,16 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.experimental import multihost_utils
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from conservation.lanes import STENCIL_OPTIONS, WIDE_VECTORS
 from conservation.networks import Network, build
 from conservation.networks.blocks import Prompt
-from conservation.training.checkpoints import Checkpoint, shipped
+from conservation.training.checkpoints import Checkpoint, load, shipped
 from conservation.training.data import Pool, Recipe, draw_prompt, solve_pool
+from conservation.training.devices import require_one_run, sharding
 from conservation.training.losses import BOTH_WAYS, LOSSES, errors
-from conservation.training.plans import Plan, optimiser
+from conservation.training.plans import PRESETS, Plan, optimiser
 from iclpde_errors import InputError
 
 WEIGHTS, POOLS, PROMPTS, HELD_OUT = range(4)  # independent random streams
@@ -38,21 +37,33 @@ def _key(seed: Array | int, stream: int, index: Array | int = 0) -> Array:
     return jax.random.fold_in(jax.random.fold_in(jax.random.key(seed), stream), index)
 
 
-def _everywhere(*axes: str) -> NamedSharding:
-    return NamedSharding(Mesh(np.array(jax.devices()), "prompts"), PartitionSpec(*axes))
-
-
 _build = jax.jit(build, static_argnums=0)
 _solve_pool = jax.jit(solve_pool, static_argnums=(1, 2), compiler_options=STENCIL_OPTIONS)
 
 
 def start(plan: Plan) -> Checkpoint:
-    network = (
-        shipped(plan.start_from).network
-        if plan.start_from
-        else _build(plan.network, _key(plan.seed, WEIGHTS))
-    )
+    """A run at step 0."""
+    key = _key(plan.seed, WEIGHTS)
+    network = shipped(plan.start_from).network if plan.start_from else _build(plan.network, key)
     return Checkpoint(plan, network, jax.jit(optimiser(plan.optimiser).init)(network), step=0, seconds={})
+
+
+def start_or_resume(path: Path, preset: str | None = None, **changes: Any) -> Checkpoint:
+    """The run at `path`, or else a new one. It must be of the `preset`, with each of the `changes` that is not None."""
+    if preset is not None and preset not in PRESETS:
+        raise InputError(f"{preset!r} is no preset. Choose from {', '.join(PRESETS)}.")
+    changes = {name: value for name, value in changes.items() if value is not None}
+    if not path.exists():
+        return start(replace(PRESETS[preset or "compact"], **changes))
+    checkpoint = load(path)
+    if preset:
+        changes |= {name: getattr(PRESETS[preset], name) for name in ("network", "recipe", "optimiser")}
+    if differing := [name for name, value in changes.items() if getattr(checkpoint.plan, name) != value]:
+        raise InputError(
+            f"{path} holds a run with another {' and '.join(differing)}. Leave out the preset and those options to "
+            "resume it, or train into another file."
+        )
+    return checkpoint
 
 
 def descend(
@@ -66,16 +77,15 @@ def descend(
 
 @jax.jit(static_argnames=("recipe", "count"))
 def _draw(pool: Pool, seed: int, stream: int, index: int, recipe: Recipe, count: int) -> Prompt:
-    return jax.vmap(lambda key: draw_prompt(key, pool, recipe))(
-        jax.random.split(_key(seed, stream, index), count)
-    )
+    keys = jax.random.split(_key(seed, stream, index), count)
+    return jax.vmap(lambda key: draw_prompt(key, pool, recipe))(keys)
 
 
 @jax.jit(static_argnames=("loss", "method"), compiler_options=WIDE_VECTORS)
 def _step(
     network: Network, state: Any, prompts: Prompt, step: int, steps: int, rate: float, loss: str, method: str
 ) -> tuple[Network, Any, Array]:
-    prompts = jax.lax.with_sharding_constraint(prompts, _everywhere("prompts"))
+    prompts = jax.lax.with_sharding_constraint(prompts, sharding("prompts"))
     dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
     progress = jnp.float32(step / steps)
 
@@ -83,7 +93,7 @@ def _step(
         return jax.vmap(lambda prompt: LOSSES[loss](network, prompt, progress, dtype))(prompts).mean()
 
     stepped = descend(network, state, mean_loss, optimiser(method, rate, steps))
-    return jax.lax.with_sharding_constraint(stepped, _everywhere())
+    return jax.lax.with_sharding_constraint(stepped, sharding())
 
 
 @jax.jit
@@ -95,47 +105,29 @@ def _finite(tree: Any) -> bool:
     return all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(tree))
 
 
-def _require_one_run(checkpoint: Checkpoint) -> None:
-    """Only the first process writes checkpoints, so a host with a disk of its own may hold an older one, or none."""
-    mine = np.array([checkpoint.step, zlib.crc32(repr(checkpoint.plan).encode()) // 2], np.int32)
-    everyone = multihost_utils.process_allgather(mine)
-    if (everyone != mine).any():
-        raise InputError(
-            f"The processes hold different runs, at the steps {everyone[:, 0].tolist()}. Give each the same "
-            "options, and copy the checkpoint of process 0 to every host."
-        )
-
-
 def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100) -> Iterator[Progress]:
     """Continue a run up to step `until` (the plan's last by default), reporting `every` so many steps."""
-    plan, seed, devices = checkpoint.plan, checkpoint.plan.seed, jax.devices()
+    plan, devices = checkpoint.plan, jax.devices()
+    seed, cells = plan.seed, plan.network.cells
     if jax.process_count() > 1:
-        _require_one_run(checkpoint)
+        require_one_run(checkpoint)
     if checkpoint.optimiser_state is None:
-        raise InputError(
-            "This checkpoint holds weights only, so it cannot be resumed. Start a new run instead."
-        )
+        raise InputError("This checkpoint holds weights only, so it cannot be resumed. Start a new run.")
     if plan.batch % len(devices):
-        raise InputError(
-            f"The batch of {plan.batch} cannot be shared by {len(devices)} devices; use a multiple."
-        )
+        raise InputError(f"{len(devices)} devices cannot share a batch of {plan.batch}; use a multiple.")
     hardware, began = f"{len(devices)} x {devices[0].device_kind}", time.perf_counter()
     last = min(plan.steps, plan.steps if until is None else until)
     steps_per_pool = max(1, plan.recipe.fluxes * plan.recipe.reuse // plan.batch)
 
-    recipe, cells = (
-        replace(plan.recipe, reverse=0) if plan.loss in BOTH_WAYS else plan.recipe,
-        plan.network.cells,
-    )
+    recipe = replace(plan.recipe, reverse=0) if plan.loss in BOTH_WAYS else plan.recipe
     few = replace(recipe, fluxes=min(recipe.fluxes, HELD_OUT_FLUXES))
     held_out = _draw(_solve_pool(_key(0, HELD_OUT), few, cells), 0, HELD_OUT, 1, few, HELD_OUT_PROMPTS)
-    network, state = jax.device_put((checkpoint.network, checkpoint.optimiser_state), _everywhere())
+    network, state = jax.device_put((checkpoint.network, checkpoint.optimiser_state), sharding())
     losses, pool = [], None
     for step in range(checkpoint.step, last):
         if pool is None or step % steps_per_pool == 0:
-            pool = jax.device_put(
-                _solve_pool(_key(seed, POOLS, step // steps_per_pool), recipe, cells), _everywhere()
-            )
+            key = _key(seed, POOLS, step // steps_per_pool)
+            pool = jax.device_put(_solve_pool(key, recipe, cells), sharding())
         prompts = _draw(pool, seed, PROMPTS, step, recipe, plan.batch)
         network, state, loss = _step(
             network, state, prompts, step, plan.steps, plan.learning_rate, plan.loss, plan.optimiser
@@ -143,15 +135,11 @@ def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100)
         losses.append(loss)
         if (step + 1) % every == 0 or step + 1 == last:
             mean_loss, losses = float(np.mean(jax.device_get(losses))), []
-            local_network, local_state = jax.tree.map(
-                lambda array: array.addressable_data(0), (network, state)
-            )
-            error = float(_mean_error(local_network, held_out))
+            local = jax.tree.map(lambda array: array.addressable_data(0), (network, state))
+            error = float(_mean_error(local[0], held_out))
             # The loss is from before the last step, which may itself have ruined the weights.
-            if not np.isfinite([mean_loss, error]).all() or not _finite((local_network, local_state)):
+            if not _finite((mean_loss, error, local)):
                 raise InputError(f"The run diverged by step {step + 1}. Try a lower learning rate.")
             spent = checkpoint.seconds.get(hardware, 0) + time.perf_counter() - began
-            reached = Checkpoint(
-                plan, local_network, local_state, step + 1, checkpoint.seconds | {hardware: round(spent, 1)}
-            )
-            yield Progress(reached, mean_loss, error)
+            seconds = checkpoint.seconds | {hardware: round(spent, 1)}
+            yield Progress(Checkpoint(plan, local[0], local[1], step + 1, seconds), mean_loss, error)

@@ -1,12 +1,8 @@
 """`iclpde train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from iclpde_errors import InputError
-
-if TYPE_CHECKING:
-    from conservation.training.checkpoints import Checkpoint
 
 
 def train(
@@ -58,79 +54,39 @@ def train(
     process_id
         Which of them this is, from 0.
     """
-    import jax
-
-    from iclpde.files.output import check_output
+    from conservation.networks import weight_count
+    from conservation.training import checkpoints, devices, loop
+    from iclpde.files.ownership import owning
 
     if every < 1 or (until is not None and until < 1):
         raise InputError(f"--every is {every} and --until is {until}, but each must be at least 1.")
     if not 0 <= process_id < processes or (processes > 1) != bool(coordinator):
-        raise InputError(
-            "Several processes need --coordinator, --processes N, and each its --process-id below N."
-        )
-    check_output(out)
+        raise InputError("Several processes need --coordinator, --processes N, and a --process-id below N.")
+    outputs = {out: checkpoints.is_checkpoint}
     if export:
-        check_output(export)
-    if coordinator:
-        jax.distributed.initialize(coordinator, processes, process_id, coordinator_bind_address=coordinator)
-
-    from conservation.training import checkpoints, loop
-
-    if export and (export.resolve() == out.resolve() or (export.exists() and not _is_export(export))):
-        raise InputError(
-            f"--export {export} would replace a file that is not exported weights, such as a run's checkpoint. "
-            "Choose another."
-        )
-    changes = {"steps": steps, "batch": batch, "learning_rate": learning_rate, "loss": loss, "seed": seed}
-    checkpoint = _start_or_resume(
-        preset, {name: value for name, value in changes.items() if value is not None}, out
-    )
-    leads, total = process_id == 0, checkpoint.plan.steps
-    if leads:
-        weights = sum(array.size for array in jax.tree.leaves(checkpoint.network))
-        print(
-            f"{checkpoint.plan.network.kind} network, {weights:,} weights, at step {checkpoint.step} of {total}",
-            flush=True,
-        )
-    for progress in loop.train(checkpoint, until=until, every=every):
-        checkpoint = progress.checkpoint
-        if leads:
-            checkpoints.save(checkpoint, out)
-            print(
-                f"step {checkpoint.step}/{total}  loss {progress.loss:.4g}  held-out L1 {progress.held_out:.4g}  "
-                f"{sum(checkpoint.seconds.values()):.0f} s",
-                flush=True,
+        if export.resolve() == out.resolve() or (export.is_file() and not checkpoints.is_export(export)):
+            raise InputError(
+                f"--export {export} would replace a file that is not exported weights, such as a run's checkpoint. "
+                "Choose another."
             )
-    if leads and export:
-        checkpoints.save(checkpoint, export, weights_only=True)
-        print(f"Wrote the weights to {export}")
-
-
-def _is_export(path: Path) -> bool:
-    from conservation.training import checkpoints
-
-    try:
-        return checkpoints.load(path).optimiser_state is None
-    except InputError:
-        return False
-
-
-def _start_or_resume(preset: str | None, changes: dict[str, Any], out: Path) -> "Checkpoint":
-    from dataclasses import replace
-
-    from conservation.training import checkpoints, loop
-    from conservation.training.plans import PRESETS
-
-    if preset is not None and preset not in PRESETS:
-        raise InputError(f"{preset!r} is no preset. Choose from {', '.join(PRESETS)}.")
-    if not out.exists():
-        return loop.start(replace(PRESETS[preset or "compact"], **changes))
-    checkpoint = checkpoints.load(out)
-    if preset:
-        changes |= {name: getattr(PRESETS[preset], name) for name in ("network", "recipe", "optimiser")}
-    if differing := [name for name, value in changes.items() if getattr(checkpoint.plan, name) != value]:
-        raise InputError(
-            f"{out} holds a run with another {' and '.join(differing)}. Leave out the preset and those options to "
-            "resume it, or choose another --out."
-        )
-    return checkpoint
+        outputs[export] = checkpoints.is_export
+    changes = {"steps": steps, "batch": batch, "learning_rate": learning_rate, "loss": loss, "seed": seed}
+    leads = process_id == 0  # only that process writes, so only it holds the outputs
+    with owning(outputs if leads else {}) as make_way:
+        if coordinator:
+            devices.join(coordinator, processes, process_id)
+        run = loop.start_or_resume(out, preset, **changes)
+        kind, weights, total = run.plan.network.kind, weight_count(run.network), run.plan.steps
+        if leads:
+            print(f"{kind} network, {weights:,} weights, at step {run.step} of {total}", flush=True)
+        for progress in loop.train(run, until=until, every=every):
+            run = progress.checkpoint
+            if leads:
+                make_way()
+                checkpoints.save(run, out)
+                errors = f"loss {progress.loss:.4g}  held-out L1 {progress.held_out:.4g}"
+                print(f"step {run.step}/{total}  {errors}  {sum(run.seconds.values()):.0f} s", flush=True)
+        if leads and export:
+            make_way()
+            checkpoints.save(run, export, weights_only=True)
+            print(f"Wrote the weights to {export}")

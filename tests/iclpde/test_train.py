@@ -5,13 +5,15 @@ import socket
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import jax
 import numpy as np
 import pytest
+from jax._src import distributed
 
 from conservation.networks.blocks import Architecture
-from conservation.training import checkpoints, loop
+from conservation.training import checkpoints, devices, loop
 from conservation.training.data import Recipe
 from conservation.training.plans import Plan
 from iclpde.cli import run
@@ -84,12 +86,60 @@ def test_an_existing_file_is_never_replaced_by_another_run(runs, tmp_path, capsy
         (tmp_path / "new", ["--export", str(out)], "would replace"),
         (out, ["--export", str(foreign)], "would replace"),
         (exported, [], "weights only"),
-        (foreign, [], "not a whole iclpde checkpoint"),
+        (foreign, [], "not an earlier output"),
         (out, ["nonsense"], "no preset"),
     ]:
         assert run(["train", *options, "--out", str(path)]) == 2
         assert message in capsys.readouterr().err
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_second_run_on_the_same_outputs_is_refused_while_the_first_works(runs, tmp_path, capsys):
+    out, export = tmp_path / "run", tmp_path / "weights"
+    checkpoints.save(replace(runs[0], plan=replace(PLAN, steps=10**9)), out)
+    first = command(out, "--export", str(export), "--every", str(10**9))
+    try:
+        assert "at step 3" in first.stdout.readline()
+        for options in (["--out", str(out)], ["--out", str(tmp_path / "other"), "--export", str(export)]):
+            assert run(["train", *options, "--until", "3"]) == 2
+            assert "Another run" in capsys.readouterr().err
+    finally:
+        first.kill()
+        first.communicate()
+    assert run(["train", "--out", str(out), "--until", "3"]) == 0, "a killed run blocks nobody"
+
+
+def test_a_run_resumes_through_a_link_and_replaces_an_earlier_export(runs, tmp_path):
+    link, export = tmp_path / "link", tmp_path / "weights"
+    checkpoints.save(runs[0], tmp_path / "run")
+    checkpoints.save(runs[0], export, weights_only=True)
+    link.symlink_to("run")
+    assert run(["train", "--out", str(link), "--export", str(export)]) == 0
+    assert checkpoints.load(tmp_path / "run").step == checkpoints.load(export).step == 6
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "run", "weights"]
+
+
+SLURM = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_STEP_NUM_NODES": "1"}
+SLURM |= {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
+OPEN_MPI = {"OMPI_MCA_orte_hnp_uri": "1.0;tcp://127.0.0.1:1", "OMPI_COMM_WORLD_SIZE": "1"}
+OPEN_MPI |= {"OMPI_COMM_WORLD_RANK": "0", "OMPI_COMM_WORLD_LOCAL_RANK": "0"}
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpus"),
+    [(SLURM, "all"), (OPEN_MPI, "all"), (SLURM | {"JAX_LOCAL_DEVICE_IDS": "2,3"}, "2,3")],
+)
+def test_a_launcher_does_not_hide_devices(variables, gpus, monkeypatch):
+    """JAX's own start-up runs, with mocks in place of its sockets, and of the settings that it would change."""
+    settings = {"jax_cuda_visible_devices": "all"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(distributed, "_jax", Mock())
+    monkeypatch.setattr(distributed, "config", Mock(update=settings.__setitem__))
+    monkeypatch.setattr(distributed, "global_state", distributed.State())
+    monkeypatch.setattr(distributed.xla_bridge, "backends_are_initialized", lambda: False)
+    devices.join("127.0.0.1:1234", 1, 0)
+    assert settings["jax_cuda_visible_devices"] == gpus
 
 
 def test_a_diverging_run_never_yields_a_ruined_checkpoint(runs):
