@@ -16,7 +16,7 @@ def gaussian_fields(key: Array, count: int, cells: int = 100, length_scale: Arra
     # The covariance is circulant, so its square root is a Fourier multiplier.
     kernel = covariance(jnp.arange(cells, dtype=jnp.float32) / cells, length_scale)
     spectrum = jnp.fft.rfft(kernel).real
-    resolved = spectrum > 1e-6 * spectrum[..., :1]  # the root of round-off would be visible noise
+    resolved = spectrum > 1e-6 * spectrum[..., :1]  # the rest is round-off, which a square root would magnify
     white = jax.random.normal(key, (count, cells), jnp.float32)
     return jnp.fft.irfft(jnp.sqrt(jnp.where(resolved, spectrum, 0)) * jnp.fft.rfft(white), cells)
 

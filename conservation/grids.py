@@ -13,19 +13,15 @@ def halve_cells(u: np.ndarray, boundary: Boundary) -> np.ndarray:
     cells, widths = u.shape[-1], [(0, 0)] * (u.ndim - 1) + [(2, 2)]
     size = np.ptp(u, axis=-1, keepdims=True)
     size = np.where(size > 0, size, 1).astype(float)
-    padded = (
-        np.pad(u, widths, "wrap")
-        if boundary == "periodic"
-        else np.pad(u, widths, "reflect", reflect_type="odd")
-    )
+    periodic = boundary == "periodic"
+    padded = np.pad(u, widths, "wrap") if periodic else np.pad(u, widths, "reflect", reflect_type="odd")
     differences = [np.diff(padded)[..., k : k + cells] / size for k in range(4)]
-    weights = [
-        w / (weno.EPSILON + beta) ** 2
-        for w, beta in zip(HALVING_WEIGHTS, weno.smoothness(differences), strict=True)
-    ]
-    rise = sum(w * weno.apply_stencil(row, differences) for w, row in zip(weights, weno.SLOPES, strict=True))
+    roughness = weno.smoothness(differences)
+    weights = [w / (weno.EPSILON + beta) ** 2 for w, beta in zip(HALVING_WEIGHTS, roughness, strict=True)]
+    slope = sum(w * weno.apply_stencil(row, differences) for w, row in zip(weights, weno.SLOPES, strict=True))
+    # The right half lies `rise` above the cell's average. The limit keeps it from overshooting beside a jump.
     limit = np.minimum(*np.abs(differences[1:3])) + np.minimum(*np.abs(differences[::3])) / 4
-    rise = size * np.clip(rise / (8 * sum(weights)), -limit, limit)
+    rise = size * np.clip(slope / (8 * sum(weights)), -limit, limit)
     return np.stack([u - rise, u + rise], axis=-1).reshape(*u.shape[:-1], -1).astype(u.dtype)
 
 
@@ -35,9 +31,8 @@ def resample(u: np.ndarray, cells: int, boundary: Boundary = "periodic") -> np.n
         u = halve_cells(u, boundary)
     if u.shape[-1] % cells == 0:
         return u if u.shape[-1] == cells else u.reshape(*u.shape[:-1], cells, -1).mean(axis=-1)
-    whole, part = np.divmod(
-        np.arange(cells + 1) * u.shape[-1], cells
-    )  # where the new faces cut the old cells
+    # The mass to the left of each new face is that of some whole old cells, and part of the next.
+    whole, part = np.divmod(np.arange(cells + 1) * u.shape[-1], cells)
     padded = np.concatenate([u, u[..., :1]], axis=-1).astype(float)
     mass = (np.cumsum(padded, axis=-1) - padded)[..., whole] + part / cells * padded[..., whole]
     return (np.diff(mass) * cells / u.shape[-1]).astype(u.dtype)

@@ -1,4 +1,4 @@
-"""Prediction with a trained network: the change of variables, averaging over symmetries, and the rollout."""
+"""Prediction with a trained in-context operator network (ICON): rescale u, step, average over symmetries."""
 
 import os
 from pathlib import Path
@@ -18,19 +18,18 @@ from conservation.prompts import change_of_variables
 from conservation.training.checkpoints import SHIPPED, Checkpoint, load, shipped
 from iclpde_errors import InputError
 
-# (orientation of x, sign of u, shift): each maps a conservation law to another, and cuts the patches elsewhere.
+# (orientation of x, sign of u, shift in cells). Each turns a prompt into another valid one, which we call a view.
 SYMMETRIES = np.array([(1, 1, 0), (-1, 1, 1), (1, -1, 2), (-1, -1, 3)])
 
 
 def named(method: str | os.PathLike[str] | Checkpoint) -> Checkpoint:
+    """The checkpoint of a shipped network's name, or of a file."""
     if isinstance(method, Checkpoint):
         return method
     if method in SHIPPED:
         return shipped(method)
     if not isinstance(method, str | os.PathLike) or not Path(method).is_file():
-        raise InputError(
-            f"The method {method!r} is neither flux, {', '.join(SHIPPED)}, nor a checkpoint file."
-        )
+        raise InputError(f"The method {method!r} is neither flux, {', '.join(SHIPPED)}, nor a checkpoint.")
     return load(Path(method))
 
 
@@ -56,7 +55,8 @@ def require_periodic(conditions: np.ndarray, qois: np.ndarray, boundary: str | N
 
 def _views(network: Network, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """The order of cells and the sign of u in each view. Only the compact network is averaged over several."""
-    orientation, sign, shift = SYMMETRIES[: None if isinstance(network, CompactIcon) else 1].T[..., None]
+    symmetries = SYMMETRIES if isinstance(network, CompactIcon) else SYMMETRIES[:1]
+    orientation, sign, shift = symmetries.T[..., None]
     return (orientation * np.arange(cells) + shift) % cells, sign.astype(np.float32)
 
 
@@ -70,11 +70,11 @@ def _encode(network: Network, conditions: Array, qois: Array, used: Array, rever
 
 @jax.jit(compiler_options=WIDE_VECTORS)
 def _step(network: Network, contexts: Any, u: Array) -> Array:
+    """One stride from u: the mean of the views' answers, each turned back."""
     order, sign = _views(network, len(u))
-    answers = jax.vmap(lambda context, u: network.decode(context, u[None], jnp.float32)[0])(
-        contexts, sign * u[order]
-    )
-    return jnp.take_along_axis(sign * answers, np.argsort(order), axis=1).mean(axis=0)
+    decode = jax.vmap(lambda context, view: network.decode(context, view[None], jnp.float32)[0])
+    answers = sign * decode(contexts, sign * u[order])
+    return jnp.take_along_axis(answers, np.argsort(order), axis=1).mean(axis=0)
 
 
 def roll_out(
@@ -99,22 +99,19 @@ def roll_out(
         )
     centre, unit = 0.0, 1.0
     if radius is not None and checkpoint.plan.recipe.rescaled:
-        centre, unit = change_of_variables(
-            np.concatenate([conditions, qois, question[:, None]], axis=1), radius
-        )
+        frames = np.concatenate([conditions, qois, question[:, None]], axis=1)
+        centre, unit = change_of_variables(frames, radius)
     scaled = [((u - centre) / unit).astype(np.float32) for u in (conditions, qois, question[:, None])]
     network, count = checkpoint.network, qois.shape[1]
-    slots = np.arange(
-        max(count, EXAMPLES) if isinstance(network, CompactIcon) else count
-    )  # padded, to compile once
+    # Tuning: a short prompt is filled up with unused repeats, so that every length shares one compilation.
+    slots = np.arange(max(count, EXAMPLES) if isinstance(network, CompactIcon) else count)
+    shown, used = slots % count, slots < count
     answers = np.empty((len(question), steps, question.shape[-1]))
     for answer, condition, qoi, (u,) in zip(answers, *scaled, strict=True):
-        contexts = _encode(
-            network, condition[slots % count], qoi[slots % count], slots < count, np.bool_(reverse)
-        )
+        contexts = _encode(network, condition[shown], qoi[shown], used, np.bool_(reverse))
         for step in range(steps):
             answer[step] = u = _step(network, contexts, u)
     answers = centre + unit * answers
-    if isinstance(network, CompactIcon):  # it keeps mass in float32; make that hold in float64
+    if isinstance(network, CompactIcon):  # it keeps mass only to the round-off of float32
         answers += question.mean(axis=-1)[:, None, None] - answers.mean(axis=-1, keepdims=True)
     return answers

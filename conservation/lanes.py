@@ -1,6 +1,11 @@
-"""Keeps a CPU's vector lanes and cores busy. XLA vectorises a stencil only across lines, and only if there are many."""
+"""The solver's tuning. None of it changes the scheme, so a reader of `weno` can skip it.
+
+A line is one solution on the 1D grid. XLA, JAX's compiler, vectorises the scheme only across lines and only if there
+are many, so `Fold` cuts a few lines into many. `map_blocks` shares blocks of lines among the cores.
+"""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +19,14 @@ import numpy as np
 from jax import Array
 
 Result = TypeVar("Result")
-LANES = 32
+LANES = 32  # lines that fill a CPU's vector instructions
 MOST_THREADS = 8
-WORTH_A_THREAD = 10**5  # cells times steps in one block: about a millisecond
-FILLS_A_GPU = 2**14  # cells in all; with fewer, each kernel's launch costs more than a CPU takes for its work
+WORTH_A_THREAD = 10**5  # cells times steps in one block, which take about a millisecond
+FILLS_A_GPU = 2**14  # cells in all. With fewer, a CPU finishes before a GPU has launched its kernels
 
-# Compiler options, for outermost calls only. The widest vectors double the speed on AVX-512, and a stencil's
-# loops are too short to share between threads.
+# Options for an outermost jax.jit. The widest vectors double the speed on AVX-512.
 WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+# The scheme's loops are also too short for XLA to gain by sharing them between threads.
 STENCIL_OPTIONS = WIDE_VECTORS | {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
@@ -34,7 +39,7 @@ def device_for(cells: int) -> contextlib.AbstractContextManager[object]:
 
 
 def map_blocks(solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
-    """Each block's result, in order. `work` is a block's cells times steps, and `solve` must wait for its result."""
+    """Each block's result, in threads if its `work` (cells times steps) repays them. `solve` waits for JAX."""
     threads = min(len(blocks), os.cpu_count() or 1, MOST_THREADS)
     if threads < 2 or work < WORTH_A_THREAD:
         return [solve(block) for block in blocks]
@@ -46,7 +51,7 @@ def map_blocks(solve: Callable[[Any], Result], blocks: Sequence[Any], work: floa
 class Fold:
     """Cuts a few long lines into many pieces that lie side by side: (cells, lines) <-> (rows, pieces * lines).
 
-    Pieces overlap where they do not divide the line, and fetch their ghost cells from one another.
+    The last pieces overlap if the line does not divide evenly. Ghost cells are the few beyond each end of a piece.
     """
 
     cells: int
@@ -56,11 +61,11 @@ class Fold:
 
     @cached_property
     def pieces(self) -> int:
-        return max(1, min(-(-LANES // self.lines), self.cells // (2 * self.ghosts)))
+        return max(1, min(math.ceil(LANES / self.lines), self.cells // (2 * self.ghosts)))
 
     @cached_property
     def rows(self) -> int:
-        return -(-self.cells // self.pieces)
+        return math.ceil(self.cells / self.pieces)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -87,6 +92,7 @@ class Fold:
         return jnp.concatenate([ghosts[: self.ghosts], folded, ghosts[self.ghosts :]])
 
     def _take(self, folded: Array, cells: np.ndarray) -> Array:
+        """The values of these cells of each whole line."""
         piece = cells // self.rows
         flat = (cells - self.starts[piece]) * self.pieces + piece
         return folded.reshape(-1, self.lines).at[flat].get(mode="promise_in_bounds")

@@ -1,4 +1,8 @@
-"""Building prompts from records, and the change of variables (Yang and Osher, sections 2.4 and 2.6.1)."""
+"""Building prompts from records, and the change of variables (Yang and Osher, sections 2.4 and 2.6.1).
+
+An example is a pair of frames: a condition, and its quantity of interest (QoI) one stride later. A prompt is a few
+examples and a question, which is a condition whose QoI is wanted.
+"""
 
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -14,7 +18,7 @@ LEAST_CELLS = 8
 
 
 def as_array(values: Any, name: str) -> np.ndarray:
-    """A NumPy array of `values`, which must hide nothing that the conversion would lose."""
+    """`values` as a NumPy array. Masked and traced arrays are refused, since converting them loses information."""
     parts = values if isinstance(values, list | tuple) else [values]
     if any(np.ma.is_masked(part) for part in parts):
         raise InputError(f"Found masked values in {name}, but every cell needs a number. Fill them in first.")
@@ -67,13 +71,10 @@ def examples(
     starts = [(array, frame) for array in arrays for frame in range(array.shape[-2] - stride)]
     if count is not None and count < len(starts):
         spread = np.linspace(len(starts) - 1, 0, count).round().astype(int)[::-1]
-        starts = [
-            starts[k] for k in (spread if rng is None else rng.choice(len(starts), count, replace=False))
-        ]
-    conditions, qois = (
-        np.stack([array[..., frame + lag, :] for array, frame in starts], axis=-2) for lag in (0, stride)
-    )
-    return conditions, qois
+        kept = spread if rng is None else rng.choice(len(starts), count, replace=False)
+        starts = [starts[k] for k in kept]
+    conditions = np.stack([array[..., frame, :] for array, frame in starts], axis=-2)
+    return conditions, np.stack([array[..., frame + stride, :] for array, frame in starts], axis=-2)
 
 
 def change_of_variables(frames: Any, radius: Any = 1.0) -> tuple[Any, Any]:
@@ -82,7 +83,7 @@ def change_of_variables(frames: Any, radius: Any = 1.0) -> tuple[Any, Any]:
     Both are (..., 1, 1). NumPy and JAX arrays work alike.
     """
     low, high = frames.min(axis=(-2, -1), keepdims=True), frames.max(axis=(-2, -1), keepdims=True)
-    return (high + low) / 2, (high - low + (high == low)) / (2 * radius)
+    return (high + low) / 2, (high - low + (high == low)) / (2 * radius)  # flat data get a range of 1
 
 
 def checked(
@@ -110,7 +111,5 @@ def checked(
             f"The question has shape {question.shape}, but needs the examples' {qois.shape[-1]} cells."
         )
     if boundary not in (None, *get_args(Boundary)):
-        raise InputError(
-            f"boundary is {boundary!r}, but it must be 'periodic', 'open', or None to detect it."
-        )
+        raise InputError(f"boundary is {boundary!r}, but must be 'periodic', 'open', or None to detect it.")
     return conditions, qois, question

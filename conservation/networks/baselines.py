@@ -15,6 +15,8 @@ class SingleOperator(Network):
 
 
 class FourierLayer(eqx.Module):
+    """x + GELU(F^-1 R F x + W x), where F keeps the lowest Fourier modes and R mixes the channels of each."""
+
     spectral: Array  # (real and imaginary part, modes, width, width)
     local: Dense
 
@@ -24,7 +26,7 @@ class FourierLayer(eqx.Module):
         self.local = Dense(size.width, size.width, keys[1])
 
     def __call__(self, x: Array) -> Array:
-        # The truncated transform as a real matrix: at 100 cells that is faster than an FFT.
+        # Tuning: F is the real matrix `waves`, which at 100 cells is faster than an FFT.
         cells, modes = x.shape[1], self.spectral.shape[1]
         angle = 2 * jnp.pi / cells * (jnp.outer(jnp.arange(modes), jnp.arange(cells)) % cells).astype(x.dtype)
         waves = jnp.stack([jnp.cos(angle), jnp.sin(angle)]) * (2 / cells) ** 0.5
@@ -62,10 +64,8 @@ class Perceptron(eqx.Module):
 
     def __init__(self, inputs: int, size: Architecture, key: Array, gain: float) -> None:
         keys = jax.random.split(key, 3)
-        self.embed, self.head = (
-            Dense(inputs, size.hidden, keys[0]),
-            Dense(size.hidden, size.width, keys[1], gain),
-        )
+        self.embed = Dense(inputs, size.hidden, keys[0])
+        self.head = Dense(size.hidden, size.width, keys[1], gain)
         self.blocks = stack(lambda key: Dense(size.hidden, size.hidden, key), size.layers, keys[2])
 
     def __call__(self, x: Array) -> Array:

@@ -25,8 +25,8 @@ class Architecture:
     hidden: int
     heads: int = 0
     head_size: int = 0
-    example_layers: int = 0  # compact
-    modes: int = 0  # fno
+    example_layers: int = 0  # of the compact network
+    modes: int = 0  # Fourier modes, of the two baselines
     cells: int = 100
 
 
@@ -82,9 +82,8 @@ def standardise(x: Array) -> Array:
 def attend(queries: Array, keys: Array, values: Array, bias: Array | float = 0.0) -> Array:
     """Softmax attention on (..., tokens, heads, size). `bias` is added to the (..., heads, query, key) scores."""
     precision = "highest" if queries.dtype == jnp.float32 else None
-    scores = jnp.einsum(
-        "...qhd,...khd->...hqk", queries * queries.shape[-1] ** -0.5, keys, precision=precision
-    )
+    scaled = queries * queries.shape[-1] ** -0.5
+    scores = jnp.einsum("...qhd,...khd->...hqk", scaled, keys, precision=precision)
     weights = jax.nn.softmax(scores.astype(jnp.float32) + bias).astype(values.dtype)
     mixed = jnp.einsum("...hqk,...khd->...qhd", weights, values, precision=precision)
     return mixed.reshape(*mixed.shape[:-2], -1)
@@ -105,7 +104,6 @@ def stack(make: Callable[[Array], Layer], count: int, key: Array) -> Layer:
 
 
 def through(layers: Layer, x: Array, apply: Callable[[Layer, Array], Array]) -> Array:
-    """Apply stacked layers in turn. A CPU compiles one of them; a GPU fuses across them."""
-    return jax.lax.scan(
-        lambda x, layer: (apply(layer, x), None), x, layers, unroll=jax.default_backend() != "cpu"
-    )[0]
+    """Apply stacked layers in turn."""
+    unroll = jax.default_backend() != "cpu"  # a GPU runs faster unrolled, and a CPU compiles faster as a loop
+    return jax.lax.scan(lambda x, layer: (apply(layer, x), None), x, layers, unroll=unroll)[0]

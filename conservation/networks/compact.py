@@ -1,5 +1,6 @@
-"""The compact ICON: each example is encoded alone, and the question looks up what happened to values like its own.
+"""The compact in-context operator network (ICON), which ships.
 
+Each example is encoded alone, and the question looks up what happened to values like its own.
 A token is a patch of cells, and positions are relative and periodic. Nothing pools the examples into one summary
 of the flux, so a network that was trained on cubics is not tied to fitting a cubic.
 """
@@ -26,8 +27,8 @@ from conservation.networks.blocks import (
     through,
 )
 
-PATCH = 4
-FREQUENCIES = (0, 1, 2, 0, 1, 3, 4, 0, 1, 2, 6, 0, 8, 5, 3, 11)  # whole turns around the domain
+PATCH = 4  # cells in a token
+FREQUENCIES = (0, 1, 2, 0, 1, 3, 4, 0, 1, 2, 6, 0, 8, 5, 3, 11)  # of `rotate`; whole, as x is periodic
 
 
 def patches(u: Array) -> Array:
@@ -43,7 +44,7 @@ def features(u: Array) -> Array:
 
 
 def rotate(x: Array) -> Array:
-    """Rotary positions for (..., tokens, heads, size)."""
+    """Turn pairs of channels of (..., tokens, heads, size) by each token's position, so that scores see distances."""
     tokens, _, size = x.shape[-3:]
     angle = 2 * np.pi / tokens * np.arange(tokens)[:, None, None] * np.resize(FREQUENCIES, size // 2)
     cos, sin = jnp.asarray(np.cos(angle), x.dtype), jnp.asarray(np.sin(angle), x.dtype)
@@ -52,11 +53,11 @@ def rotate(x: Array) -> Array:
 
 
 class Block(eqx.Module):
-    """Attention within one function, then a gated network on a three-tap mix of neighbouring tokens."""
+    """Attention within one function, then a gated network on each token mixed with its two neighbours."""
 
     qkv: Dense
     out: Dense
-    taps: Array
+    taps: Array  # the weights of the left and the right neighbour
     up: Dense
     down: Dense
     heads: int = eqx.field(static=True)
@@ -64,10 +65,8 @@ class Block(eqx.Module):
     def __init__(self, size: Architecture, key: Array) -> None:
         keys, inner = jax.random.split(key, 5), size.heads * size.head_size
         self.qkv, self.out = Dense(size.width, 3 * inner, keys[0]), Dense(inner, size.width, keys[1], 0.1)
-        self.up, self.down = (
-            Dense(size.width, 2 * size.hidden, keys[2]),
-            Dense(size.hidden, size.width, keys[3], 0.1),
-        )
+        self.up = Dense(size.width, 2 * size.hidden, keys[2])
+        self.down = Dense(size.hidden, size.width, keys[3], 0.1)
         self.taps = normal(keys[4], (2, size.width), 0.3)
         self.heads = size.heads
 
@@ -104,9 +103,8 @@ class QuestionBlock(eqx.Module):
 
     def __call__(self, x: Array, memory: Memory, bias: Array, dtype: DTypeLike) -> Array:
         queries = self.query(standardise(x).astype(dtype)).reshape(-1, *memory.keys.shape[1:])
-        return self.block(
-            x + self.out(attend(queries, memory.keys, memory.values, bias)).reshape(x.shape), dtype
-        )
+        recalled = self.out(attend(queries, memory.keys, memory.values, bias))
+        return self.block(x + recalled.reshape(x.shape), dtype)
 
 
 class CompactIcon(Network):
@@ -136,21 +134,17 @@ class CompactIcon(Network):
         x = through(self.example_blocks, x, lambda block, x: block(x, dtype))
         tokens = standardise(x).astype(dtype).reshape(-1, x.shape[-1])
         keys, values = split_heads(self.remember(tokens), 2, self.heads)
-        return Memory(
-            keys, values, patches(conditions).mean(axis=-1).ravel(), jnp.repeat(used, x.shape[1]), reverse
-        )
+        levels = patches(conditions).mean(axis=-1).ravel()
+        return Memory(keys, values, levels, jnp.repeat(used, x.shape[1]), reverse)
 
     def decode(self, context: Memory, questions: Array, dtype: DTypeLike) -> Array:
-        # Each head prefers example tokens of a similar u, at its own range.
+        # Each head prefers example tokens of a similar u: the first head mildly, and the last strongly.
         apart = jnp.abs(patches(questions).mean(axis=-1).reshape(-1, 1) - context.levels)
-        bias = (
-            hide(context.visible) - np.geomspace(4, 32, self.heads, dtype=np.float32)[:, None, None] * apart
-        )
+        preference = np.geomspace(4, 32, self.heads, dtype=np.float32)[:, None, None]
+        bias = hide(context.visible) - preference * apart
         x = self.embed_question(features(questions))
         x += jnp.where(context.reverse, self.direction[1], self.direction[0])
         x = through(self.question_blocks, x, lambda block, x: block(x, context, bias, dtype))
-        gate, offset = (
-            part.reshape(questions.shape) for part in jnp.split(self.head(standardise(x)), 2, axis=-1)
-        )
-        change = gate * questions + offset
+        gate, offset = jnp.split(self.head(standardise(x)), 2, axis=-1)
+        change = gate.reshape(questions.shape) * questions + offset.reshape(questions.shape)
         return questions + change - change.mean(axis=-1, keepdims=True)  # so mass is exact

@@ -1,4 +1,4 @@
-"""ICON-LM as Yang and Osher (2024) use it: one token per cell, and next-function prediction under a block mask."""
+"""The in-context operator network of Yang and Osher (2024): a token per cell, and each QoI from what precedes it."""
 
 import equinox as eqx
 import jax
@@ -54,10 +54,8 @@ class Block(eqx.Module):
     def __call__(self, x: Array, mask: Array, dtype: DTypeLike) -> Array:
         queries, keys, values = split_heads(self.qkv(x.astype(dtype)), 3, self.heads)
         x = standardise(x + self.out(attend(queries, keys, values, mask))) * self.gains[0] + self.offsets[0]
-        return (
-            standardise(x + self.down(jax.nn.gelu(self.up(x.astype(dtype))))) * self.gains[1]
-            + self.offsets[1]
-        )
+        x = x + self.down(jax.nn.gelu(self.up(x.astype(dtype))))
+        return standardise(x) * self.gains[1] + self.offsets[1]
 
 
 class PaperIcon(Network):
@@ -69,7 +67,7 @@ class PaperIcon(Network):
     def __init__(self, size: Architecture, key: Array) -> None:
         keys = jax.random.split(key, 4)
         self.embed, self.head = Dense(2, size.width, keys[0]), Dense(size.width, 1, keys[1])
-        # Neighbouring cells must differ from the start, or attention takes very long to tell them apart.
+        # Large first weights on x let attention tell neighbouring cells apart early in training.
         self.embed = eqx.tree_at(lambda dense: dense.weight, self.embed, self.embed.weight.at[0].mul(6))
         self.places = normal(keys[2], (EXAMPLES + 1, len(ROLES), size.width), 1.0)
         self.blocks = stack(lambda key: Block(size, key), size.layers, keys[3])
@@ -99,9 +97,8 @@ class PaperIcon(Network):
     def decode(self, context: tuple[Array, Array], questions: Array, dtype: DTypeLike) -> Array:
         conditions, qois = context
         last = range(len(qois), len(qois) + 1)
-        return jax.vmap(lambda u: self.next_functions(jnp.vstack([conditions, u]), qois, last, dtype)[0])(
-            questions
-        )
+        answer = jax.vmap(lambda u: self.next_functions(jnp.vstack([conditions, u]), qois, last, dtype)[0])
+        return answer(questions)
 
     def trained_outputs(self, prompt: Prompt, dtype: DTypeLike) -> Array:
         return self.next_functions(prompt.conditions, prompt.qois, range(1, len(prompt.qois)), dtype)

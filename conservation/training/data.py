@@ -45,7 +45,7 @@ class Pool(NamedTuple):
 
 
 class Dice:
-    """Independent float32 draws from one key."""
+    """Independent float32 draws from one key, each of `shape` after any axes of its own. Their order matters."""
 
     def __init__(self, key: Array, shape: tuple[int, ...] = ()) -> None:
         self.state, self.shape = key, shape
@@ -72,7 +72,7 @@ def draw_fluxes(key: Array, recipe: Recipe) -> FluxFamily:
     coefficients = dice.uniform(-1, 1, 3)
     if recipe.family == "cubic":
         return Cubic(*(coefficients if recipe.only is None else jnp.full_like(coefficients, recipe.only)))
-    terms, wavy = 4, dice.chance(0.8)
+    terms, wavy = 4, dice.chance(0.8)  # the rest stay plain cubics
     shrink = jnp.where(wavy, dice.uniform() ** 2 * dice.chance(0.7), 1)
     bump, step = dice.uniform(-2.5, 2.5, 2, terms) * dice.chance(0.4, 2, terms) * wavy
     cubic = Cubic(coefficients[0] * shrink, coefficients[1] * shrink**0.5, coefficients[2])
@@ -89,14 +89,11 @@ def trajectories(
     centre, half = (u.max(axis=0) + u.min(axis=0)) / 2, (u.max(axis=0) - u.min(axis=0)) / 2
     plateaus = centre + half * jnp.tanh(dice.log_uniform(2, 40) * (u - centre) / half)
     u = jnp.where(dice.chance(0.1 * wide), plateaus, u)
-    whole = dice.chance(0.15 * wide)
-    alpha = weno.dissipation(
-        flux, jnp.where(whole, -LIMIT, u.min(axis=0)), jnp.where(whole, LIMIT, u.max(axis=0))
-    )
-    scheme = weno.Scheme(1 / cells, alpha, viscosity)
-    steps = (
-        jnp.ceil(SPACING / (0.9 * weno.longest_stable_step(scheme))).clip(STEPS_PER_FRAME).astype(jnp.int32)
-    )
+    diffusive = dice.chance(0.15 * wide)  # alpha is taken over [-3, 3], as in the rollout protocol
+    low, high = jnp.where(diffusive, -LIMIT, u.min(axis=0)), jnp.where(diffusive, LIMIT, u.max(axis=0))
+    scheme = weno.Scheme(1 / cells, weno.dissipation(flux, low, high), viscosity)
+    stable_steps = jnp.ceil(SPACING / (0.9 * weno.longest_stable_step(scheme)))
+    steps = stable_steps.clip(STEPS_PER_FRAME).astype(jnp.int32)
     steps = jnp.broadcast_to(steps, (frames, recipe.fluxes))
     later = weno.evolve(u, jnp.full(steps.shape, SPACING, jnp.float32), steps, flux, scheme)
     return jnp.concatenate([u[None], later]).transpose(2, 0, 1)
@@ -123,37 +120,40 @@ def record_starts(dice: Dice, stride: Array, questions: int, reverse: Array) -> 
     return starts + dice.below(dice.uniform() ** 3 * (LONG - stride - starts.max()))
 
 
-def draw_prompt(key: Array, pool: Pool, recipe: Recipe) -> Prompt:
-    dice, pairs, cells = Dice(key), EXAMPLES + recipe.questions, pool.short.shape[-1]
-    flux, reverse = dice.below(recipe.fluxes), dice.chance(recipe.reverse)
+def _draw_pairs(dice: Dice, pool: Pool, recipe: Recipe) -> tuple[Array, Array]:
+    """The (2, pairs, cells) conditions and QoIs of one flux, and whether they run back in time."""
+    pairs, flux, reverse = EXAMPLES + recipe.questions, dice.below(recipe.fluxes), dice.chance(recipe.reverse)
     stride = jnp.where(dice.chance(recipe.shorter_strides), 1 + dice.below(STRIDE), STRIDE)
     ends = jnp.where(reverse, jnp.array([[1], [0]]), jnp.array([[0], [1]])) * stride
     is_example = jnp.arange(pairs) < EXAMPLES
     field = jnp.where(is_example, jnp.arange(pairs), EXAMPLES + jnp.arange(pairs) % (FIELDS - EXAMPLES))
     field = (field + dice.below(FIELDS)) % FIELDS
-    frames = pool.short[flux, field, dice.below(SHORT - stride + 1, pairs) + ends]  # (2, pairs, cells)
+    frames = pool.short[flux, field, dice.below(SHORT - stride + 1, pairs) + ends]
     if pool.long is not None:
         along = pool.long[flux, record_starts(dice, stride, recipe.questions, reverse) + ends]
         from_record = dice.chance(recipe.records) & (is_example | dice.chance(0.9))
         frames = jnp.where(from_record[:, None], along, frames)
+    return frames, reverse
 
+
+def draw_prompt(key: Array, pool: Pool, recipe: Recipe) -> Prompt:
+    """Pairs from the pool, each shifted in x; by chance also mirrored, fewer, noisy and rescaled."""
+    dice = Dice(key)
+    frames, reverse = _draw_pairs(dice, pool, recipe)
+    _, pairs, cells = frames.shape
     x = jnp.arange(cells) + dice.below(cells, pairs)[:, None]
     if recipe.only is None:  # both families are closed under x -> -x and u -> -u
         x, frames = jnp.where(dice.chance(0.5), -x, x), jnp.where(dice.chance(0.5), -frames, frames)
     frames = jnp.take_along_axis(frames, x[None] % cells, axis=-1)
 
     unused = jnp.where(dice.chance(recipe.fewer_examples), dice.below(EXAMPLES), 0)
-    # The variables follow the examples in use and the first few questions; later ones may overshoot.
+    # As in a rollout, the range of u comes from the examples in use and the first questions, and from no answer.
     last = jnp.array([[EXAMPLES], [EXAMPLES - 1]]) + jnp.array([[1], [0]]) * dice.below(recipe.questions)
     seen = jnp.take_along_axis(frames, jnp.arange(pairs).clip(unused, last)[..., None], axis=1)
     centre, unit = change_of_variables(seen.reshape(-1, cells))
     if recipe.family == "wide":  # measurement noise, on all but the answers
-        noise = (
-            dice.chance(0.08)
-            * dice.log_uniform(1e-3, 5e-2)
-            * unit
-            * jax.random.normal(dice.key(), frames.shape, jnp.float32)
-        )
+        deviation = dice.chance(0.08) * dice.log_uniform(1e-3, 5e-2) * unit
+        noise = deviation * jax.random.normal(dice.key(), frames.shape, jnp.float32)
         frames += noise.at[1, EXAMPLES:].set(0)
     rescaled = dice.chance(recipe.rescaled)
     centre, unit = jnp.where(rescaled, centre, 0), jnp.where(rescaled, unit, 1)

@@ -26,8 +26,8 @@ def l2(network: Network, prompt: Prompt, progress: Array, dtype: DTypeLike) -> A
 def l1(network: Network, prompt: Prompt, progress: Array, dtype: DTypeLike) -> Array:
     """L1 of the error and of its integral, which is the distance that mass would have to move.
 
-    Many pasts lead to one shock, and their pointwise median is not among them. They share the mass that
-    falls into it, which the integral pins down.
+    The integral matters most in reverse. Many pasts lead to the same shock, and the pointwise median, which plain L1
+    would learn, is not one of them. But they all put the same mass into the shock, and the integral measures that.
     """
     error = errors(network, prompt, dtype)
     misplaced = jnp.cumsum(error - error.mean(axis=-1, keepdims=True), axis=-1) / error.shape[-1]
@@ -44,17 +44,15 @@ def consistency(network: Network, forward: Prompt, dtype: DTypeLike) -> Array:
     scored = pairs[-len(hindcasts) :]
 
     def recover(others: Array, hindcasts: Array) -> Array:
-        context = frozen.encode(
-            forward.conditions[others], forward.qois[others], forward.used, forward.reverse, dtype
-        )
+        examples = forward.conditions[others], forward.qois[others]
+        context = frozen.encode(*examples, forward.used, forward.reverse, dtype)
         return frozen.decode(context, hindcasts, dtype)
 
     if scored[0] >= EXAMPLES:  # the questions share their examples
         recovered = recover(jnp.arange(EXAMPLES), hindcasts)
     else:
-        recovered = jax.vmap(recover)(jnp.array([pairs[pairs != i] for i in scored]), hindcasts[:, None])[
-            :, 0
-        ]
+        others = jnp.array([pairs[pairs != i] for i in scored])
+        recovered = jax.vmap(recover)(others, hindcasts[:, None])[:, 0]
     return jnp.mean(((recovered - forward.qois[scored]) * forward.unit) ** 2)
 
 

@@ -43,11 +43,8 @@ class Plan:
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Plan":
-        parts: dict[str, Any] = {
-            "network": Architecture(**fields["network"]),
-            "recipe": Recipe(**fields["recipe"]),
-        }
-        return Plan(**fields | parts)
+        network, recipe = Architecture(**fields["network"]), Recipe(**fields["recipe"])
+        return Plan(**fields | {"network": network, "recipe": recipe})
 
 
 def learning_rate(name: str, peak: Any, steps: Any, step: Any) -> Any:
@@ -59,7 +56,7 @@ def learning_rate(name: str, peak: Any, steps: Any, step: Any) -> Any:
 
 
 def optimiser(name: str, peak_rate: Any = 0.0, steps: Any = 1) -> optax.GradientTransformation:
-    """The paper's Table 2 ("adamw"), or Muon. The numbers may be traced."""
+    """The paper's Table 2 ("adamw"), or Muon. `peak_rate` and `steps` may be JAX tracers."""
     rate = partial(learning_rate, name, peak_rate, steps)
     if name == "adamw":
         return optax.chain(optax.clip_by_global_norm(1), optax.adamw(rate, 0.9, 0.999, weight_decay=1e-4))
@@ -88,11 +85,12 @@ _ICON_CUBIC = Plan(
     learning_rate=2e-3,
 )
 _WIDE = replace(_ICON_CUBIC.recipe, family="wide", records=0.65, reverse=0.25, rescaled=1.0)
+_FORWARD = Recipe(reverse=0, fluxes=1024, reuse=4)
 _ONE_OPERATOR = Recipe(only=0.2, reverse=0, questions=3, fluxes=128, reuse=64)
 
 
-def _on_a_cpu(network: Architecture, recipe: Recipe, steps: int, batch: int, loss: str) -> Plan:
-    return Plan(network, recipe, steps, batch, loss, optimiser="muon", learning_rate=6e-3)
+def _on_a_cpu(network: Architecture, recipe: Recipe, steps: int, batch: int) -> Plan:
+    return Plan(network, recipe, steps, batch, "l1", optimiser="muon", learning_rate=6e-3)
 
 
 def _as_published(network: Architecture, recipe: Recipe) -> Plan:
@@ -104,36 +102,24 @@ def _on_a_gpu(network: Architecture, batch: int, reuse: int) -> Plan:
     return Plan(network, recipe, 20_000, batch, "l1", optimiser="muon", learning_rate=3e-3)
 
 
+_COMPACT = Architecture("compact", width=64, layers=3, hidden=96, heads=4, head_size=16, example_layers=2)
+_PAPER = Architecture("paper", width=256, layers=6, hidden=1024, heads=8, head_size=256)
+_SMALL_PAPER = Architecture("paper", width=48, layers=5, hidden=96, heads=4, head_size=12, cells=6)
+_FNO = Architecture("fno", width=24, layers=4, hidden=48, modes=20)
 _PAPER_FNO = Architecture("fno", width=256, layers=4, hidden=256, modes=38)
+_DEEPONET = Architecture("deeponet", width=96, layers=4, hidden=192, modes=50)
 _PAPER_DEEPONET = Architecture("deeponet", width=1024, layers=6, hidden=1024, modes=50)
 
 PRESETS = {
-    "compact": _on_a_cpu(
-        Architecture("compact", 64, 3, 96, heads=4, head_size=16, example_layers=2), _PROMPTS, 10_000, 8, "l1"
-    ),
+    "compact": _on_a_cpu(_COMPACT, _PROMPTS, steps=10_000, batch=8),
     "icon-cubic": _ICON_CUBIC,
     "icon": replace(_ICON_CUBIC, recipe=_WIDE, steps=23_000, learning_rate=1.5e-3, start_from="icon-cubic"),
-    "paper": _as_published(
-        Architecture("paper", width=256, layers=6, hidden=1024, heads=8, head_size=256), Recipe()
-    ),
-    "paper-small": replace(
-        _on_a_cpu(
-            Architecture("paper", 48, 5, 96, heads=4, head_size=12, cells=6),
-            Recipe(reverse=0, fluxes=1024, reuse=4),
-            8000,
-            16,
-            "l2",
-        ),
-        learning_rate=1e-2,
-    ),
-    "fno": _on_a_cpu(
-        Architecture("fno", width=24, layers=4, hidden=48, modes=20), _ONE_OPERATOR, 20_000, 4, "l1"
-    ),
+    "paper": _as_published(_PAPER, Recipe()),
+    "paper-small": Plan(_SMALL_PAPER, _FORWARD, steps=8000, batch=16, optimiser="muon", learning_rate=1e-2),
+    "fno": _on_a_cpu(_FNO, _ONE_OPERATOR, steps=20_000, batch=4),
     "fno-paper": _as_published(_PAPER_FNO, _ONE_OPERATOR),
     "fno-large": _on_a_gpu(_PAPER_FNO, batch=32, reuse=16),
-    "deeponet": _on_a_cpu(
-        Architecture("deeponet", width=96, layers=4, hidden=192, modes=50), _ONE_OPERATOR, 15_000, 16, "l1"
-    ),
+    "deeponet": _on_a_cpu(_DEEPONET, _ONE_OPERATOR, steps=15_000, batch=16),
     "deeponet-paper": _as_published(_PAPER_DEEPONET, _ONE_OPERATOR),
     "deeponet-large": _on_a_gpu(_PAPER_DEEPONET, batch=128, reuse=32),
 }
