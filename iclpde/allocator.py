@@ -1,4 +1,4 @@
-"""XLA frees its workspace after each step, and glibc returns it to the kernel, which then clears it again."""
+"""XLA frees its workspace after each step. By default glibc gives it back, and getting it again is slow."""
 
 import ctypes
 import platform
@@ -7,7 +7,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
 
 
 def keep_freed_memory() -> None:
-    """Reuse up to 1 GiB instead, which saves a third of a CPU's training time. For processes of our own only."""
+    """Keep up to 1 GiB, which saves a third of training time on a CPU. Never call it in a user's process."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in {M_TRIM_THRESHOLD: 2**30, M_MMAP_MAX: 0, M_ARENA_MAX: 1}.items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -10,9 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from types import ModuleType
 
-from iclpde.claim import Claim, Origin
+from iclpde.claim import Claim
 from iclpde.claims import all_claims
-from iclpde.evidence import Verdict
 from iclpde_errors import InputError
 
 # Topics in reading order, with their headings in the report. Any other topic follows, under its own name.
@@ -50,14 +49,6 @@ def heading(claim: Claim) -> str:
     return TOPICS.get(_topic(claim), _topic(claim))
 
 
-def finding(claim: Claim, verdict: str) -> str:
-    """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
-    if verdict == Verdict.FAILS == claim.expected:
-        wording = {Origin.PUBLISHED: "fails as published", Origin.OVER_READING: "false over-reading"}
-        return wording.get(claim.origin, str(verdict))
-    return str(verdict)
-
-
 def _topic(claim: Claim) -> str:
     return claim.id.partition(".")[0]
 
@@ -67,8 +58,11 @@ def _position(claim: Claim) -> int:
 
 
 def _claims_in(source: Path) -> list[Claim]:
-    """Runs the file, once per process and content, as a module that steps and dataclasses can refer to."""
-    code = source.read_bytes()
+    """Runs the file as a module, which steps and dataclasses need. An unchanged file runs once per process."""
+    try:
+        code = source.read_bytes()
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}. Give a Python file that defines CLAIMS.") from None
     name = f"iclpde_claims_{hashlib.sha256(bytes(source.resolve()) + code).hexdigest()[:16]}"
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
@@ -79,7 +73,7 @@ def _claims_in(source: Path) -> list[Claim]:
             del sys.modules[name]
             frames = traceback.extract_tb(error.__traceback__)
             place = "".join([f", line {f.lineno}" for f in frames if f.filename == module.__file__][-1:])
-            raise InputError(f"{source}{place}: {type(error).__name__}: {error}") from None
+            raise InputError(f"{source}{place}: {type(error).__name__}: {error}") from error
     claims = getattr(sys.modules[name], "CLAIMS", None)
     if not (isinstance(claims, list | tuple) and claims and all(isinstance(c, Claim) for c in claims)):
         raise InputError(f"{source} must define CLAIMS, a list of one or more iclpde.claim.Claim.")

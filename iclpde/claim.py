@@ -38,8 +38,8 @@ class Claim:
 
     The control of a claim that holds feeds the check a deliberately wrong input or method; that of a claim
     that fails feeds it the repair. `statement` and `counterexample` are Markdown with $maths$. `source` names
-    a paper and section, `proof` is the stem of a page in `proofs/`, and `repair` is the id of the corrected
-    claim.
+    a paper and section, `proof` is the stem of a Markdown page in `proofs/` or beside a user's file of
+    claims, and `repair` is the id of the corrected claim.
     """
 
     id: str
@@ -52,3 +52,17 @@ class Claim:
     proof: str | None = None
     counterexample: str | None = None
     repair: str | None = None
+
+
+def finding(verdict: str, expected: str, origin: str) -> str:
+    """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
+    wording: dict[str, str] = {
+        Origin.PUBLISHED: "fails as published",
+        Origin.OVER_READING: "false over-reading",
+    }
+    return wording.get(origin, str(verdict)) if verdict == expected == Verdict.FAILS else str(verdict)
+
+
+def contradicts(verdict: str, expected: str) -> bool:
+    """An inconclusive run contradicts nothing."""
+    return {verdict, expected} == {Verdict.HOLDS, Verdict.FAILS}

@@ -1,7 +1,10 @@
 """A per-user cache of JAX's compilations, so that a command compiles once and not at every run."""
 
 import contextlib
+import importlib.util
 import os
+import sys
+import zlib
 from pathlib import Path
 
 MAX_BYTES = 512 * 2**20
@@ -20,12 +23,32 @@ def use_compile_cache() -> None:
     try:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iclpde" / "jax"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)  # whoever can write here can run code, and only the owner may change the mode
+        folder.chmod(0o700)  # entries are code. This fails if the folder is someone else's
     except (OSError, RuntimeError):
         return  # no writable home: every run compiles afresh
+    drop_damaged(folder)
     prune(folder)
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def drop_damaged(folder: Path) -> None:
+    """JAX never rewrites an entry, so one that a killed process cut short would cause a warning for good.
+
+    Only entries written since the last check are read.
+    """
+    optional = "zstandard" if importlib.util.find_spec("zstandard") else "zlib"
+    codec = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else optional)  # as JAX
+    stamp = folder / "checked"
+    last_check = stamp.stat().st_mtime if stamp.exists() else 0
+    for entry in folder.glob("*-cache"):
+        with contextlib.suppress(FileNotFoundError):  # another command has removed it
+            try:
+                if entry.stat().st_mtime >= last_check:
+                    codec.decompress(entry.read_bytes())
+            except getattr(codec, "ZstdError", zlib.error):
+                entry.unlink()
+    stamp.touch()
 
 
 def prune(folder: Path, max_bytes: int = MAX_BYTES, max_entries: int = MAX_ENTRIES) -> None:

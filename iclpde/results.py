@@ -1,17 +1,18 @@
 """What checking a claim gave, and the cell that checks it."""
 
 import shlex
+import traceback
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from iclpde.catalogue import finding, select_claims
+from iclpde.catalogue import select_claims
 from iclpde.cells import Cell, Outcome
 from iclpde.cells.identity import versions
-from iclpde.claim import Claim, Size
-from iclpde.evidence import Evidence, Figure, Verdict
-from iclpde.report.pictures import Picture, draw_pictures
+from iclpde.claim import Claim, Size, contradicts, finding
+from iclpde.drawing.formats import Picture, draw_pictures
+from iclpde.evidence import Evidence, Figure
 
 CRASHED = "crashed"
 
@@ -34,7 +35,7 @@ class Settings:
 
 
 def check(name: str, settings: Settings) -> dict[str, Any]:
-    """Measure and draw. A plot that cannot be drawn is an error, but costs no measurement."""
+    """The fields of a `Result`. A plot that cannot be drawn is an error, but the evidence is kept."""
     [claim] = select_claims([name], settings.source)
     evidence = claim.measure(settings.seed, settings.size)
     if not isinstance(evidence, Evidence):
@@ -43,11 +44,12 @@ def check(name: str, settings: Settings) -> dict[str, Any]:
     try:
         return {"evidence": evidence, "pictures": draw_pictures(evidence.plots)}
     except (ValueError, TypeError) as error:
-        return {"evidence": evidence, "error": f"A plot could not be drawn: {error}"}
+        message = f"A plot could not be drawn: {error}"
+        return {"evidence": evidence, "error": message, "traceback": traceback.format_exc()}
 
 
 def _in_floats(figure: Figure) -> Figure:
-    """Whatever is no number fails here, in its own claim, and not later in everybody's report."""
+    """A value that is not a number then crashes its own claim, and not the whole report."""
     numbers = {name: value for name, value in vars(figure).items() if name != "name" and value is not None}
     return Figure(figure.name, **{name: float(value) for name, value in numbers.items()})
 
@@ -73,8 +75,7 @@ class Result:
 
     @property
     def contradicts(self) -> bool:
-        """An inconclusive run contradicts nothing."""
-        return {self.verdict, self.claim.expected} == {Verdict.HOLDS, Verdict.FAILS}
+        return contradicts(self.verdict, self.claim.expected)
 
     @property
     def alarming(self) -> bool:
@@ -82,19 +83,13 @@ class Result:
 
     @property
     def finding(self) -> str:
-        return finding(self.claim, self.verdict)
+        return finding(self.verdict, self.claim.expected, self.claim.origin)
 
 
 def summary(results: Sequence[Result], settings: Settings) -> dict[str, Any]:
     """The content of results.json."""
-    claims = [_entry(result) for result in results]
-    return {
-        "format": 1,
-        "seed": settings.seed,
-        "size": settings.size,
-        "versions": versions(),
-        "claims": claims,
-    }
+    run = {"format": 1, "seed": settings.seed, "size": settings.size, "versions": versions()}
+    return run | {"claims": [_entry(result) for result in results]}
 
 
 def _entry(result: Result) -> dict[str, Any]:

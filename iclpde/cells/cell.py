@@ -19,6 +19,8 @@ from iclpde.cells.identity import call_key
 from iclpde_errors import InputError
 
 T = TypeVar("T")
+# Errors that reach the caller with their kind and message, most specific first. Others become a RuntimeError.
+PASSED_ON = {kind.__name__: kind for kind in (InputError, ValueError, OSError)}
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,23 @@ class Outcome:
     resumed: bool = False
     error: str | None = None
     traceback: str = ""
-    bad_input: bool = False  # the error is an InputError
+    error_kind: str | None = None  # a key of PASSED_ON
     lost: bool = False  # the process that ran it died
+
+    def raise_error(self) -> None:
+        """Raise what the cell raised, if anything. Its own traceback is shown as the cause."""
+        if self.lost:
+            raise ChildProcessError(f"The cell {self.name} did not finish. {self.error}")
+        if self.error_kind:
+            raise PASSED_ON[self.error_kind](self.error) from RuntimeError(self.traceback)
+        if self.error is not None:
+            raise RuntimeError(f"The cell {self.name} failed.\n{self.traceback}")
 
 
 @dataclass
 class _Steps:
     folder: Path | None
-    taken: set[str] = field(default_factory=set)
+    taken: set[str] = field(default_factory=set)  # by this run, so finding them stored is not resuming
     resumed: bool = False
 
 
@@ -95,9 +106,9 @@ def execute(cell: Cell, folder: Path | None) -> dict[str, Any]:
         with _fixed_threads():
             fields = {"value": encode(cell.function(**cell.arguments))}
     except (Exception, SystemExit) as error:
-        bad_input = isinstance(error, InputError)
-        message = str(error) if bad_input else f"{type(error).__name__}: {error}"
-        fields = {"error": message, "traceback": traceback.format_exc(), "bad_input": bad_input}
+        kind = next((name for name, kind in PASSED_ON.items() if isinstance(error, kind)), None)
+        message = str(error) if kind else f"{type(error).__name__}: {error}"
+        fields = {"error": message, "error_kind": kind, "traceback": traceback.format_exc()}
     finally:
         _steps.reset(token)
     return fields | {"seconds": time.perf_counter() - start, "resumed": steps.resumed}
@@ -105,10 +116,9 @@ def execute(cell: Cell, folder: Path | None) -> dict[str, Any]:
 
 @contextmanager
 def _fixed_threads() -> Iterator[None]:
-    """One core per cell: jobs do not compete, and sums are taken in the same order on every machine.
+    """One core per cell, so that jobs do not compete and sums are always taken in the same order.
 
-    JAX reads its settings at its first computation. Its pool keeps a second thread, since callbacks
-    deadlock with one.
+    JAX reads these variables at its first computation. It gets two threads, as its callbacks deadlock with one.
     """
     import scipy.linalg  # noqa: F401  (SciPy's BLAS can be limited only once it is loaded)
 

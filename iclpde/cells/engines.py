@@ -1,17 +1,18 @@
 """The three ways to run cells. Each yields (index, the fields of its Outcome) as cells finish."""
 
-import contextlib
-import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Generator
-from concurrent.futures import CancelledError
-from dataclasses import dataclass
-from multiprocessing.connection import Connection, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import psutil
+from loky.process_executor import ProcessPoolExecutor, TerminatedWorkerError
 
 from iclpde.allocator import keep_freed_memory
 from iclpde.cells.cell import Cell, execute
@@ -24,6 +25,7 @@ Finished = Generator[tuple[int, dict[str, Any]], None, None]
 ATTEMPTS = 2
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 600  # a batch queue may take a while to start the first worker
+LOST = {"error": "Its worker died, more than once. If memory ran out, try fewer --jobs.", "lost": True}
 
 
 def in_this_process(tasks: Tasks) -> Finished:
@@ -32,45 +34,53 @@ def in_this_process(tasks: Tasks) -> Finished:
 
 
 def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
-    """Each worker has a pipe of its own, so one that dies costs only a second attempt at its cell."""
-    context = multiprocessing.get_context("spawn")  # JAX does not survive a fork
-    waiting = deque(tasks)
-    attempts: Counter[int] = Counter()
-    workers: dict[Any, Any] = {}  # pipe -> process
-    places: dict[Any, int] = {}  # pipe -> which share of the cores
-    busy: dict[Any, int] = {}  # pipe -> index
+    """Each job is a pool of one worker, since a death fails every cell in its pool."""
+    pools = [_pool(job, jobs) for job in range(min(jobs, len(tasks)))]
+    waiting, idle, deaths = deque(tasks), list(range(len(pools))), Counter[int]()
+    busy: dict[Future, tuple[int, int]] = {}  # the job, and the index of its cell
     try:
         while waiting or busy:
-            while waiting and len(busy) < jobs:
-                pipe = next((pipe for pipe in workers if pipe not in busy and workers[pipe].is_alive()), None)
-                if pipe is None:
-                    pipe, far_end = context.Pipe()
-                    taken = {places[other] for other in workers if workers[other].is_alive()}
-                    places[pipe] = min(set(range(jobs)) - taken)
-                    process = context.Process(target=_serve, args=(far_end, places[pipe], jobs))
-                    process.start()
-                    far_end.close()
-                    workers[pipe] = process
-                busy[pipe] = waiting.popleft()
-                with contextlib.suppress(ConnectionError):  # its death shows when we read
-                    pipe.send(tasks[busy[pipe]])
-            ready: list[Any] = wait(list(busy))
-            for pipe in ready:
-                index = busy.pop(pipe)
+            while waiting and idle:
                 try:
-                    yield index, pipe.recv()
-                except (EOFError, OSError):
-                    workers[pipe].join()
-                    attempts[index] += 1
-                    if attempts[index] < ATTEMPTS:
-                        waiting.appendleft(index)
-                    else:
-                        yield index, _lost(f"with exit code {workers[pipe].exitcode}")
+                    future = pools[idle[-1]].submit(execute, *tasks[waiting[0]])
+                    busy[future] = idle.pop(), waiting.popleft()
+                except TerminatedWorkerError:
+                    pools[idle[-1]] = _pool(idle[-1], jobs)
+            for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                job, index = busy.pop(future)
+                idle.append(job)
+                if not isinstance(future.exception(), TerminatedWorkerError):
+                    yield index, future.result()
+                    continue
+                deaths[index] += 1
+                if deaths[index] < ATTEMPTS:
+                    waiting.appendleft(index)
+                else:
+                    yield index, LOST | {"traceback": str(future.exception())}
     finally:
-        for pipe, process in workers.items():
-            process.kill()
-            process.join()
-            pipe.close()
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _pool(job: int, jobs: int) -> ProcessPoolExecutor:
+    never_restart = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e18"}  # loky takes JAX's compilations for a leak
+    return ProcessPoolExecutor(1, initializer=partial(_prepare, job, jobs, os.getpid()), env=never_restart)
+
+
+def _prepare(job: int, jobs: int, parent: int) -> None:
+    """A worker keeps to its own cores, leaves an interrupt to its parent, and ends when its parent does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    keep_freed_memory()
+    if hasattr(os, "sched_setaffinity") and jobs <= len(cores := sorted(os.sched_getaffinity(0))):
+        os.sched_setaffinity(0, cores[job::jobs])
+
+    def end_with_parent() -> None:
+        started_by = os.getppid()  # changes as soon as that process dies, except on Windows
+        while os.getppid() == started_by and psutil.pid_exists(parent):
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
@@ -93,59 +103,30 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
             raise InputError(
                 f"The cluster has no workers. Start some with `dask worker {scheduler}`."
             ) from None
+        remote = partial(_execute_remotely, versions())
         futures = {
-            client.submit(_Remote(*task, versions()), key=f"cell-{client.id}-{index}", priority=-index): index
+            client.submit(partial(remote, *task), key=f"cell-{client.id}-{index}", priority=-index): index
             for index, task in tasks.items()
         }
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield futures[future], future.result()
             except KilledWorker:
-                yield futures[future], _lost("on the cluster")
+                yield futures[future], LOST
             except CancelledError:
                 raise ConnectionError("The Dask scheduler went away. Run again to resume.") from None
 
 
-@dataclass(frozen=True)
-class _Remote:
-    """A cell for a cluster's worker, which refuses it unless it would compute the same figures."""
-
-    cell: Cell
-    folder: Path | None
-    needed: dict[str, str]
-
-    def __call__(self) -> dict[str, Any]:
-        differences = [
-            f"{name} {version} (here {self.needed[name]})"
-            for name, version in versions().items()
-            if version != self.needed[name] and name != "python"
-        ]
-        if differences:
-            raise InputError(
-                f"A worker has {', '.join(differences)}. Install the same versions everywhere, "
-                "and restart the workers."
-            )
-        return execute(self.cell, self.folder)
-
-
-def _serve(pipe: Connection, place: int, jobs: int) -> None:
-    """A local worker. Its parent handles an interrupt, and it ends when its parent does."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    keep_freed_memory()
-    if hasattr(os, "sched_setaffinity") and jobs <= len(cores := sorted(os.sched_getaffinity(0))):
-        os.sched_setaffinity(0, cores[place::jobs])  # else workers' JAX threads wait behind one another
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            pipe.send(execute(*pipe.recv()))
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _lost(how: str) -> dict[str, Any]:
-    message = f"Its worker died {how}, more than once. If memory ran out, try fewer --jobs."
-    return {"error": message, "lost": True}
+def _execute_remotely(needed: dict[str, str], cell: Cell, folder: Path | None) -> dict[str, Any]:
+    """A cluster's worker refuses a cell unless it would compute the same figures."""
+    differences = [
+        f"{name} {version} (here {needed[name]})"
+        for name, version in versions().items()
+        if version != needed[name] and name != "python"
+    ]
+    if differences:
+        raise InputError(
+            f"A worker has {', '.join(differences)}. Install the same versions everywhere, "
+            "and restart the workers."
+        )
+    return execute(cell, folder)

@@ -38,14 +38,14 @@ def call_key(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
     """Differs whenever the function, its source file, an argument, or a file that one names differs."""
     content = io.BytesIO()
     describer = _Describer(content, protocol=5)
-    describer.fast = True  # equal values give equal bytes, whether or not they are one object
+    describer.fast = True  # no memo, so equal values give equal bytes whether or not they are one object
     try:
         describer.dump((function, sorted(arguments.items())))
     except (pickle.PicklingError, AttributeError) as error:
         raise TypeError(
             f"A cell or step needs a top-level function of a module, and plain arguments: {error}"
         ) from None
-    return _digest([hashlib.sha256(content.getvalue()).hexdigest(), describer.file_hashes])
+    return hashlib.sha256(content.getvalue()).hexdigest()[:32]
 
 
 def content_hash(path: Path) -> str:
@@ -59,22 +59,20 @@ def content_hash(path: Path) -> str:
 
 
 class _Describer(pickle.Pickler):
-    """Pickles only to hash, and notes the files behind paths and behind users' functions."""
+    """Pickles only to hash. A path, or a user's function or class, stands for its name and its file's content."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.file_hashes: list[str] = []
-
-    def reducer_override(self, value: Any) -> Any:
+    def persistent_id(self, value: Any) -> str | None:
         if isinstance(value, Path):
-            self.file_hashes.append(content_hash(value))
-        elif isinstance(value, FunctionType | type) and value.__module__.partition(".")[0] not in PACKAGES:
-            source = getattr(sys.modules.get(value.__module__), "__file__", None)
-            if source:
-                self.file_hashes.append(content_hash(Path(source)))
-            elif isinstance(value, FunctionType):  # typed into a notebook, where it may change at any time
-                self.file_hashes.append(os.urandom(16).hex())
-        return NotImplemented
+            return f"{value} {content_hash(value)}"
+        if not isinstance(value, FunctionType | type) or value.__module__.partition(".")[0] in PACKAGES:
+            return None
+        name = f"{value.__module__}.{value.__qualname__}"
+        if value.__module__ != "__main__" or "<" in name:  # a worker has only copies of a script's functions
+            pickle.dumps(value)  # refuses a closure or a lambda
+        if source := getattr(sys.modules[value.__module__], "__file__", None):
+            return f"{name} {content_hash(Path(source))}"
+        # A function typed into a notebook may change at any time, so it is never reused.
+        return os.urandom(16).hex() if isinstance(value, FunctionType) else name
 
 
 def _digest(value: object) -> str:

@@ -1,12 +1,13 @@
 """Runs a list of cells, and keeps each finished one on disk until the whole run is done."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import loky
+import psutil
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -22,16 +23,10 @@ BYTES_PER_JOB = 2 * 2**30
 
 def default_jobs() -> int:
     """One job per usable core, as far as memory allows, and within a container's limits."""
-    limits = [MAX_DEFAULT_JOBS, os.cpu_count() or 1]
-    with contextlib.suppress(AttributeError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // BYTES_PER_JOB)
-        limits.append(len(os.sched_getaffinity(0)))
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        limits.append(round(quota / period))
-    with contextlib.suppress(OSError, ValueError):
-        limits.append(round(int(Path("/sys/fs/cgroup/memory.max").read_text()) / BYTES_PER_JOB))
-    return max(1, min(limits))
+    memory = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError):  # no container, or one whose limit is "max"
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return max(1, min(MAX_DEFAULT_JOBS, loky.cpu_count(), round(memory / BYTES_PER_JOB)))
 
 
 def run_cells(
@@ -47,7 +42,8 @@ def run_cells(
     `jobs` is 1 for this process and None for as many as suit the machine. `scheduler` is a Dask address.
     Finished cells wait in the folder `store` until all are done, so the same call resumes after an interrupt.
     """
-    with running(cells, jobs=jobs, scheduler=scheduler, store=store, title=title, on_done=_raise) as outcomes:
+    stop = Outcome.raise_error
+    with running(cells, jobs=jobs, scheduler=scheduler, store=store, title=title, on_done=stop) as outcomes:
         return outcomes
 
 
@@ -65,33 +61,37 @@ def running(
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs is {jobs}, but must be at least 1. Leave it out to use every core.")
     keys = [call_key(cell.function, cell.arguments) for cell in cells]
-    folder = None if store is None else Path(store).absolute() / f"code-{code_key()}"
-    if folder:
-        folder.mkdir(parents=True, exist_ok=True)
-    places = [folder / key if folder else None for key in keys]
     outcomes: dict[int, Outcome] = {}
+    with _folder_in(store) as folder:
+        places = [folder / key if folder else None for key in keys]
+        with _progress_bar() as progress:
+            bar = progress.add_task(title, total=len(cells))
 
-    with _progress_bar() as progress:
-        bar = progress.add_task(title, total=len(cells))
+            def finish(index: int, fields: dict[str, Any]) -> None:
+                outcomes[index] = Outcome(
+                    cells[index].name, **fields | {"value": decode(fields.get("value"))}
+                )
+                progress.advance(bar)
+                on_done(outcomes[index])
 
-        def finish(index: int, fields: dict[str, Any]) -> None:
-            outcomes[index] = Outcome(cells[index].name, **fields | {"value": decode(fields.get("value"))})
-            progress.advance(bar)
-            on_done(outcomes[index])
+            for index, place in enumerate(places):
+                if place and (fields := load(place / "outcome.json")):
+                    finish(index, fields | {"resumed": True})
+            tasks = {
+                index: (cell, places[index]) for index, cell in enumerate(cells) if index not in outcomes
+            }
+            with contextlib.closing(_start(tasks, jobs, scheduler)) as finished:
+                for index, fields in finished:
+                    if (place := places[index]) and "error" not in fields:
+                        save(place / "outcome.json", fields)
+                    finish(index, fields)
 
-        for index, place in enumerate(places):
-            if place and (fields := load(place / "outcome.json")):
-                finish(index, fields | {"resumed": True})
-        tasks = {index: (cell, places[index]) for index, cell in enumerate(cells) if index not in outcomes}
-        with contextlib.closing(_start(tasks, jobs, scheduler)) as finished:
-            for index, fields in finished:
-                if (place := places[index]) and "error" not in fields:
-                    save(place / "outcome.json", fields)
-                finish(index, fields)
-
-    yield [outcomes[index] for index in range(len(cells))]
-    if folder and not any(outcome.lost for outcome in outcomes.values()):
-        _clear(folder, keys)
+        yield [outcomes[index] for index in range(len(cells))]
+        if folder and not any(outcome.lost for outcome in outcomes.values()):
+            # Cells of other code can never be reused. Those of another unfinished run of this code can.
+            outdated = set(folder.parent.glob("code-" + "[0-9a-f]" * 32)) - {folder}
+            for place in [*outdated, *(folder / key for key in keys)]:
+                shutil.rmtree(place, ignore_errors=True)
 
 
 def _start(tasks: engines.Tasks, jobs: int | None, scheduler: str | None) -> engines.Finished:
@@ -101,23 +101,20 @@ def _start(tasks: engines.Tasks, jobs: int | None, scheduler: str | None) -> eng
     return engines.in_local_processes(tasks, jobs) if jobs > 1 else engines.in_this_process(tasks)
 
 
-def _clear(folder: Path, keys: Sequence[str]) -> None:
-    """Remove this run's cells, and those of other code. Any other unfinished run keeps its own."""
-    outdated = [other for other in folder.parent.glob("code-" + "[0-9a-f]" * 32) if other != folder]
-    for place in [*outdated, *(folder / key for key in keys)]:
-        shutil.rmtree(place, ignore_errors=True)
-    with contextlib.suppress(OSError):  # not empty
-        folder.rmdir()
-        folder.parent.rmdir()
-
-
-def _raise(outcome: Outcome) -> None:
-    if outcome.bad_input:
-        raise InputError(outcome.error)
-    if outcome.lost:
-        raise ChildProcessError(f"The cell {outcome.name} did not finish. {outcome.error}")
-    if outcome.error is not None:
-        raise RuntimeError(f"The cell {outcome.name} failed.\n{outcome.traceback}")
+@contextlib.contextmanager
+def _folder_in(store: Path | None) -> Iterator[Path | None]:
+    """Where this version of the code keeps its cells. It is not left behind empty."""
+    if store is None:
+        yield None
+        return
+    folder = Path(store).absolute() / f"code-{code_key()}"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):  # not empty
+            folder.rmdir()
+            folder.parent.rmdir()
 
 
 def _progress_bar() -> Progress:

@@ -5,11 +5,12 @@ import re
 from typing import Any
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from iclpde.drawing.slopes import draw_slopes
-from iclpde.drawing.ticks import set_ticks
 from iclpde.evidence import Plot, Series
 from iclpde_errors import InputError
 
@@ -43,10 +44,10 @@ def draw(plot: Plot, axes: Axes) -> None:
     axes.set_yscale(plot.yscale)
     data = [columns(series) for series in plot.series]
     tops = _stack(plot, data)
-    (left, right), (bottom, top) = _x_range(plot, data), _y_range(plot, data, tops)
-    axes.set(
-        xlim=(left, right), ylim=(bottom, top), xlabel=wrap(plot.xlabel, 60), ylabel=wrap(plot.ylabel, 42)
-    )
+    every_x = np.unique(np.concatenate([[], *(x for x, *_ in data)]))
+    bottom, top = _y_range(plot, data, tops)
+    axes.set(xlim=_padded(_visible(every_x, plot.xscale), plot.xscale, 0.04), xlabel=wrap(plot.xlabel, 60))
+    axes.set(ylim=(bottom, top), ylabel=wrap(plot.ylabel, 42))
     axes.set_title(wrap(plot.title, 55), y=1.0)
 
     groups = list(dict.fromkeys(series.group or series.label for series in plot.series))
@@ -58,23 +59,20 @@ def draw(plot: Plot, axes: Axes) -> None:
         if shares and series.style != "share":  # lines must stand out from the areas
             colour = OVER_AREAS[(number - shares) % len(OVER_AREAS)]
         if series.style == "share":
-            lower = np.maximum(upper - y, bottom)
-            handle: Any = axes.fill_between(
-                x, lower, np.maximum(upper, bottom), color=colour, alpha=0.6, lw=0
-            )
+            lower, upper = np.maximum([upper - y, upper], bottom)
+            handle: Any = axes.fill_between(x, lower, upper, color=colour, alpha=0.6, lw=0)
         else:
             if band:
                 _draw_band(axes, x, np.maximum(band[0], bottom), np.clip(band[1], bottom, top), colour)
             handle = _draw_line(axes, series, x, y, colour, number)
-            if series.style in GUIDES and series.label in handles:  # one entry stands for several colours
+            if series.style in GUIDES and series.label in handles:  # a grey entry stands for all colours
                 handles[series.label] = Line2D([], [], color="0.3", linestyle=GUIDES[series.style])
         handles.setdefault(series.label, handle)
 
     if plot.slopes:
         draw_slopes(axes, plot.slopes)
-    every_x = np.unique(np.concatenate([[], *(x for x, *_ in data)]))
-    set_ticks(axes.xaxis, left, right, every_x)
-    set_ticks(axes.yaxis, bottom, top, np.empty(0))
+    _set_ticks(axes.xaxis, every_x)
+    _set_ticks(axes.yaxis, np.empty(0))
     axes.grid(color="0.9", linewidth=0.5)
     axes.set_axisbelow(True)
     _draw_legend(axes, {label: handle for label, handle in handles.items() if label})
@@ -119,10 +117,6 @@ def _padded(values: np.ndarray, scale: str, margin: float) -> tuple[float, float
     return tuple(10 ** np.clip(ends, -307, 307) if scale == "log" else ends)
 
 
-def _x_range(plot: Plot, data: list[list[np.ndarray]]) -> tuple[float, float]:
-    return _padded(_visible(np.concatenate([[], *(x for x, *_ in data)]), plot.xscale), plot.xscale, 0.04)
-
-
 def _y_range(plot: Plot, data: list[list[np.ndarray]], tops: list[np.ndarray]) -> tuple[float, float]:
     """Every measurement shows. On a log axis, a guide, band or share that runs far away is cut off."""
     core, rest = [np.empty(0)], [np.empty(0)]
@@ -143,6 +137,31 @@ def _y_range(plot: Plot, data: list[list[np.ndarray]], tops: list[np.ndarray]) -
     return _padded(shown, plot.yscale, 0.07)
 
 
+def _set_ticks(axis: Axis, points: np.ndarray) -> None:
+    """A short sweep over whole numbers, such as powers of two, is labelled at its own `points`."""
+    low, high = axis.get_view_interval()
+    whole = points.size > 0 and bool(np.all(points == np.round(points)))
+    evenly = ticker.MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole)
+    if axis.get_scale() == "linear":
+        axis.set_major_locator(evenly)
+        return
+    first, last = np.log10([low, high])
+    decades = last - first
+    sweep = whole and points.size > 1 and points[0] > 0 and high < 1e5
+    if sweep and np.diff(np.log10(points)).min() > decades / 10:
+        axis.set_major_locator(ticker.FixedLocator(points.tolist()))
+    elif decades > 2.2:
+        powers = ticker.MaxNLocator(7, steps=[1, 2, 3, 4, 5, 10], integer=True).tick_values(first, last)
+        axis.set_major_locator(ticker.FixedLocator([10.0**power for power in powers if power <= last]))
+        axis.set_minor_locator(ticker.LogLocator(subs="auto") if decades < 4.5 else ticker.NullLocator())
+        return
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)) if decades > 0.9 else evenly)
+    axis.set_minor_locator(ticker.NullLocator())
+    scientific = ticker.LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf))  # labels every tick
+    axis.set_major_formatter("{x:g}" if low > 5e-4 and high < 1e5 else scientific)
+
+
 def _draw_band(axes: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
     if len(x) == 1:
         axes.vlines(x, low, high, color=colour)
@@ -154,14 +173,10 @@ def _draw_line(axes: Axes, series: Series, x: np.ndarray, y: np.ndarray, colour:
     style: dict[str, Any] = {"color": colour, "linestyle": GUIDES.get(series.style, "-")}
     if series.style == "measured":
         # The line is pale and every other series has open markers, so that curves which coincide all show.
-        style |= {
-            "color": (colour, 0.5),
-            "linewidth": 1.0,
-            "markevery": len(x) // MAX_MARKERS + 1,
-            "zorder": 3,
-        }
+        style |= {"color": (colour, 0.5), "linewidth": 1.0, "markevery": len(x) // MAX_MARKERS + 1}
         style |= {"marker": MARKERS[number % len(MARKERS)], "markeredgecolor": colour, "markeredgewidth": 0.9}
         style |= {"markerfacecolor": "none", "markersize": 5} if number % 2 else {"markerfacecolor": colour}
+        style["zorder"] = 3
         if np.any(np.diff(x) < 0) and np.any(np.diff(x) > 0):
             style |= {"linestyle": "none", "markevery": 1, "markersize": 2.5}  # a cloud, not a curve
     elif len(x) == 1:

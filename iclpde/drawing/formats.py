@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure as Canvas
 from matplotlib.rcsetup import cycler
 
 from iclpde.drawing.axes import COLOURS, columns, draw, wrap
@@ -18,6 +18,8 @@ from iclpde.files.output import PathLike, csv_text, write_bytes, write_text
 from iclpde.files.recognisers import GENERATOR, PLOT_COLUMNS
 from iclpde_errors import InputError
 
+Picture = dict[str, bytes]  # the content of a file, by its format
+FILE_NAME = r"\w[\w.+-]*"
 STYLE: dict[str, Any] = {
     "font.family": ["STIXGeneral", "DejaVu Serif"],  # both come with Matplotlib
     "mathtext.fontset": "stix",
@@ -51,10 +53,10 @@ _ONE_AT_A_TIME = threading.RLock()  # Matplotlib's settings and font caches are 
 
 
 @contextmanager
-def canvas(width: float, height: float, layout: Any = "constrained") -> Iterator[Figure]:
+def canvas(width: float, height: float, layout: Any = "constrained") -> Iterator[Canvas]:
     """An empty figure (inches) for a picture of your own. Draw and save it inside the block."""
     with _ONE_AT_A_TIME, matplotlib.rc_context(_DEFAULTS | STYLE):  # type: ignore[arg-type]
-        yield Figure(figsize=(width, height), layout=layout)
+        yield Canvas(figsize=(width, height), layout=layout)
 
 
 def literal(text: str) -> str:
@@ -62,7 +64,7 @@ def literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def save_figure(figure: Figure, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
+def save_figure(figure: Canvas, path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
     """Write a figure from `canvas` as .pdf, .png or .svg, never over one of `inputs`."""
     write_bytes(path, _encode(figure, _format_of(path)), inputs=inputs)
 
@@ -76,7 +78,7 @@ def save_plot(plot: Plot, path: PathLike, *, inputs: Iterable[PathLike] = ()) ->
         write_bytes(path, render(plot, [kind], titled=kind == "png")[kind], inputs=inputs)
 
 
-def render(plot: Plot, formats: Sequence[str], *, titled: bool = False) -> dict[str, bytes]:
+def render(plot: Plot, formats: Sequence[str], *, titled: bool = False) -> Picture:
     """Draw once for all formats, one column wide. The title is left to the caption unless `titled`."""
     with canvas(3.1, 2.25, layout=None) as figure:
         axes = figure.add_axes((0, 0, 1, 1))
@@ -84,6 +86,17 @@ def render(plot: Plot, formats: Sequence[str], *, titled: bool = False) -> dict[
         axes.set_title(wrap(plot.title, 55) if titled else "", y=1.0)
         extent = figure.get_tightbbox().padded(0.05)
         return {kind: _encode(figure, kind, bbox_inches=extent) for kind in formats}
+
+
+def draw_pictures(plots: Sequence[Plot]) -> list[Picture]:
+    """Each plot in the forms that a report needs."""
+    names = [plot.name for plot in plots]
+    for name in names:
+        if not re.fullmatch(FILE_NAME, name) or names.count(name) > 1:
+            raise InputError(
+                f"The plot name {name!r} must be unique, and made of letters, digits and . _ + -"
+            )
+    return [render(plot, ["svg", "pdf"]) | {"csv": plot_csv(plot).encode()} for plot in plots]
 
 
 def inline_svg(svg: bytes, prefix: str) -> str:
@@ -113,7 +126,7 @@ def _format_of(path: PathLike) -> str:
     return kind
 
 
-def _encode(figure: Figure, kind: str, **options: Any) -> bytes:
+def _encode(figure: Canvas, kind: str, **options: Any) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format=kind, metadata=_METADATA[kind], **options)
     return content.getvalue()

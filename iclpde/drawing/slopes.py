@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 SIDE = 0.2  # a triangle's longer side, as a share of the axes
-CLEARANCE = 0.035
+CLEARANCE = 0.035  # the gap wanted between a triangle and anything else
 
 
 def draw_slopes(axes: Axes, slopes: Sequence[float]) -> None:
@@ -16,7 +16,7 @@ def draw_slopes(axes: Axes, slopes: Sequence[float]) -> None:
     run, rise = np.diff(axes.transScale.transform(axes.viewLim.get_points()), axis=0)[0]
     curves = [_resample(to_unit_square.transform(line.get_xydata())) for line in axes.get_lines()]
     curves = [curve for curve in curves if len(curve)]
-    obstacles = np.concatenate([np.full((1, 2), 9.0), *curves])
+    obstacles = np.concatenate([[(np.inf, np.inf)], *curves])  # never empty
     for slope in slopes:
         triangle, label = _place(slope * run / rise, curves, obstacles)
         outline = triangle[[0, 1, 2, 0]]
@@ -42,6 +42,7 @@ def _place(tilt: float, curves: list[np.ndarray], obstacles: np.ndarray) -> tupl
     """The corners and the label's position: in free space, near a stretch of curve with that tilt."""
     half = np.array([1, tilt]) * SIDE / 2 / max(1, abs(tilt))
     normal = np.array([-tilt, 1]) / np.hypot(tilt, 1)
+    # An anchor is a point to sit beside, with the mismatch in direction there. The first nine are a last resort.
     anchors = [(1.0, np.array([x, y])) for x in (0.25, 0.5, 0.75) for y in (0.2, 0.5, 0.8)]
     for curve in curves:
         for start in range(0, len(curve) - 12, 6):
@@ -62,6 +63,6 @@ def _place(tilt: float, curves: list[np.ndarray], obstacles: np.ndarray) -> tupl
         return mismatch + crowding + abs(offset), triangle, label
 
     anchors.sort(key=lambda anchor: anchor[0])
-    tried = anchors[:16] + anchors[-9:]
+    tried = anchors[:16] + anchors[-9:]  # the best stretches of curve, and the last resorts
     options = [candidate(*anchor, offset) for anchor in tried for offset in (-0.05, 0.05, -0.11, 0.11)]
     return min(options, key=lambda option: option[0])[1:]

@@ -71,8 +71,11 @@ def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) ->
 
 
 def write_json(path: PathLike, value: Any, *, inputs: Iterable[PathLike] = ()) -> None:
-    """Strict JSON: arrays become lists, and NaN and infinities become null."""
-    write_text(path, json.dumps(plain(value), indent=2, allow_nan=False) + "\n", inputs=inputs)
+    write_text(path, json_text(value), inputs=inputs)
+
+
+def json_text(value: Any) -> str:
+    return json.dumps(plain(value), indent=2, allow_nan=False) + "\n"
 
 
 def write_csv(
@@ -92,7 +95,7 @@ def csv_text(header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> str:
 
 
 def plain(value: Any) -> Any:
-    """What `write_json` writes, as it would be read back."""
+    """As strict JSON holds it: arrays become lists, and NaN and infinities become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):

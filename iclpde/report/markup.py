@@ -33,7 +33,7 @@ class Typesetter:
     links: Mapping[str, str] = field(default_factory=dict)
     garbled: list[str] = field(default_factory=list)
 
-    def block(self, markdown: str, heading_level: int = 3) -> Markup:
+    def markdown(self, markdown: str, heading_level: int = 3) -> Markup:
         """`heading_level` is where the text's first-level headings sit in the page."""
         tokens = self._parser.parse(markdown)
         for token in tokens:
@@ -53,7 +53,7 @@ class Typesetter:
             self.maths(part) if index % 2 else part.replace(r"\$", "$") for index, part in enumerate(parts)
         )
 
-    def cell(self, value: Any) -> Markup:
+    def table_entry(self, value: Any) -> Markup:
         return number(value, 4) if isinstance(value, Real) else self.label(str(value))
 
     def maths(self, tex: str, display: bool = False) -> Markup:

@@ -8,10 +8,7 @@ from xml.etree.ElementTree import Element, tostring
 
 from latex2mathml.converter import convert_to_element
 
-ARITY = dict.fromkeys(["mfrac", "mroot", "msub", "msup", "mover", "munder"], 2) | {
-    "msubsup": 3,
-    "munderover": 3,
-}
+ARITY = {"mfrac": 2, "mroot": 2, "msub": 2, "msup": 2, "mover": 2, "munder": 2, "msubsup": 3, "munderover": 3}
 ATTRIBUTES = {
     *("accent", "columnalign", "display", "displaystyle", "form", "linethickness", "lspace", "mathvariant"),
     *("maxsize", "minsize", "movablelimits", "rspace", "scriptlevel", "stretchy", "width"),
@@ -19,6 +16,7 @@ ATTRIBUTES = {
 SCRIPTED = ("msub", "msup", "msubsup", "munder", "munderover")
 LIMITS = ("lim", "max", "min", "sup", "inf")
 UNSPACED = ("|", "‖", "/", "\N{DOWN TACK}", "\N{DOUBLE VERTICAL LINE}", "∇", "∂", "∞", "…", "!", ".")
+ENDS_AN_OPERAND = tuple(")]}⟩|‖!∞…\N{DOWN TACK}")
 SIZED_FENCES = {r"\|": "‖", r"\{": "{", r"\}": "}", r"\langle": "⟨", r"\rangle": "⟩"}
 ACCENTS = {"^": "\N{MODIFIER LETTER CIRCUMFLEX ACCENT}", "~": "\N{SMALL TILDE}"}
 RELATIONS = "⪯⪰≺≻≲≳≍≪≫≈≃≡∝⊂⊆∈∉∘⊗⊙±→←↦≠"
@@ -109,15 +107,4 @@ def _space(row: Element, display: bool) -> None:
 
 
 def _awaits_operand(node: Element) -> bool:
-    return node.tag == "mo" and node.text not in (
-        ")",
-        "]",
-        "}",
-        "⟩",
-        "|",
-        "‖",
-        "!",
-        "∞",
-        "…",
-        "\N{DOWN TACK}",
-    )
+    return node.tag == "mo" and node.text not in ENDS_AN_OPERAND

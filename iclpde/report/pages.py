@@ -1,91 +1,109 @@
-"""index.html: one file, with no scripts, that needs no network."""
+"""The files of a report. Its index.html has no scripts, and needs no network."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-import proofs
+from iclpde.catalogue import heading
 from iclpde.cells.identity import versions
-from iclpde.drawing import inline_svg
-from iclpde.evidence import Evidence
-from iclpde.files.output import PathLike, check_output, write_text
+from iclpde.claim import Claim
+from iclpde.drawing.formats import Picture, draw_pictures, inline_svg
+from iclpde.evidence import Evidence, Plot
+from iclpde.files.recognisers import REPORT_SIGNATURE
 from iclpde.report.markup import Typesetter, measured, number, tolerance
-from iclpde.report.pictures import draw_pictures, save_pictures
+from iclpde.results import Result, Settings
 from iclpde_errors import InputError
+from proofs import pages as shipped_proofs
 
-SIGNATURE = '<meta name="generator" content="iclpde">'
-
-
-def check_report_folder(out: Path, *, inputs: Sequence[PathLike] = ()) -> None:
-    """Refuse, before the work, a folder that cannot be written or whose index.html is not a report."""
-    page = out / "index.html"
-    check_output(page, inputs=inputs)
-    if page.exists() and SIGNATURE.encode() not in page.read_bytes():
-        raise InputError(f"{page} is not a report of iclpde, and would be lost. Choose another --out.")
+Proofs = Mapping[str, str]  # the Markdown of each page, by stem
 
 
-def write_study(
-    out: Path,
-    title: str,
-    introduction: str,
-    sections: Mapping[str, Evidence],
-    *,
-    proof_pages: Sequence[str] = (),
-    inputs: Sequence[PathLike] = (),
-) -> Path:
-    """Write index.html with a section per heading, and each plot beside it as PDF and CSV.
-
-    `title` is plain text, and `introduction` is Markdown: put users' text in it through `quoted`, and in
-    headings, labels and table cells through `iclpde.drawing.literal`. The proof pages named are appended,
-    with those that they link to.
-    """
-    check_report_folder(out, inputs=inputs)
+def study_files(
+    title: str, introduction: str, sections: Mapping[str, Evidence], proofs: Proofs
+) -> dict[str, bytes]:
     plots = [plot for evidence in sections.values() for plot in evidence.plots]
     pictures = draw_pictures(plots)
-    save_pictures(out, plots, pictures, inputs)
     remaining = iter(pictures)
     drawn = [(name, part, [next(remaining) for _ in part.plots]) for name, part in sections.items()]
     page = render_page(
-        "study.html", Typesetter(), proof_pages, title=title, introduction=introduction, sections=drawn
+        "study.html", Typesetter(), proofs, title=title, introduction=introduction, sections=drawn
     )
-    write_text(out / "index.html", page, inputs=inputs)
-    return out / "index.html"
+    return {"index.html": page.encode(), **_plot_files("", plots, pictures)}
 
 
-def render_page(template: str, typesetter: Typesetter, proof_pages: Sequence[str], **content: Any) -> str:
-    pages = _with_linked_pages(proof_pages)
-    typesetter.links = {**typesetter.links, **{f"{stem}.md": f"proof-{stem}" for stem in pages}}
-    environment = Environment(
-        loader=PackageLoader("iclpde.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "markdown": typesetter.block,
-        "inline": typesetter.inline,
-        "label": typesetter.label,
-        "cell": typesetter.cell,
-        "number": number,
-        "measured": measured,
-        "tolerance": tolerance,
-        "svg": lambda svg, prefix: Markup(inline_svg(svg, prefix)),
+def verification_files(results: Sequence[Result], settings: Settings, proofs: Proofs) -> dict[str, bytes]:
+    files = {"index.html": verification_page(results, settings, proofs, Typesetter()).encode()}
+    for result in results:
+        if result.evidence and result.pictures:
+            files |= _plot_files(f"plots/{result.claim.id}/", result.evidence.plots, result.pictures)
+    return files
+
+
+def _plot_files(folder: str, plots: Sequence[Plot], pictures: Sequence[Picture]) -> dict[str, bytes]:
+    drawn = zip(plots, pictures, strict=True)
+    return {f"{folder}{plot.name}.{kind}": files[kind] for plot, files in drawn for kind in ("pdf", "csv")}
+
+
+def verification_page(
+    results: Sequence[Result], settings: Settings, proofs: Proofs, typesetter: Typesetter
+) -> str:
+    typesetter.links = {result.claim.id: result.claim.id for result in results}
+    topics: dict[str, list[Result]] = {}
+    for result in results:
+        topics.setdefault(heading(result.claim), []).append(result)
+    tally = Counter(result.finding for result in results).most_common()
+    content = {
+        "results": results,
+        "topics": topics,
+        "tally": tally,
+        "settings": settings,
+        "shown": typesetter.links,
     }
-    titled = {stem: text.removeprefix("# ").partition("\n")[::2] for stem, text in pages.items()}
+    return render_page("verification.html", typesetter, proofs, title="Verification report", **content)
+
+
+def render_page(template: str, typesetter: Typesetter, proofs: Proofs, **content: Any) -> str:
+    typesetter.links = {**typesetter.links, **{f"{stem}.md": f"proof-{stem}" for stem in proofs}}
+    loader = PackageLoader("iclpde.report")
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    filters = [typesetter.markdown, typesetter.inline, typesetter.label, typesetter.table_entry]
+    environment.filters |= {each.__name__: each for each in (*filters, number, measured, tolerance)}
+    environment.filters["svg"] = lambda svg, prefix: Markup(inline_svg(svg, prefix))
+    titled = {
+        stem: text[2:].partition("\n")[::2] if text.startswith("# ") else (stem, text)
+        for stem, text in proofs.items()
+    }
     return environment.get_template(template).render(
-        signature=Markup(SIGNATURE), proofs=titled, versions=versions(), **content
+        signature=Markup(REPORT_SIGNATURE), proofs=titled, versions=versions(), **content
     )
 
 
-def _with_linked_pages(stems: Sequence[str]) -> dict[str, str]:
-    known = proofs.pages()
-    wanted = [stem for stem in dict.fromkeys(stems) if stem in known]
-    for stem in wanted:  # grows as links are found
-        linked = dict.fromkeys(re.findall(r"\(([\w-]+)\.md", known[stem]))
-        wanted += [other for other in linked if other in known and other not in wanted]
-    return {stem: known[stem] for stem in wanted}
+def proofs_of(claims: Iterable[Claim], source: Path | None) -> Proofs:
+    """Every page of ours, or for a user's claims the pages that they name."""
+    if source is None:
+        return find_proofs(["questions", "notation", "main-theorem", *shipped_proofs()])
+    return find_proofs([claim.proof for claim in claims if claim.proof], source.parent)
+
+
+def find_proofs(names: Sequence[str], folder: Path | None = None) -> Proofs:
+    """The pages named, and those that they link to. A user's page in `folder` is preferred to one of ours."""
+    shipped, found = shipped_proofs(), {}
+    stems = [name.removesuffix(".md") for name in names]
+    for position, stem in enumerate(stems):  # grows as links are found
+        if folder and (own := folder / f"{stem}.md").is_file():
+            found[stem] = own.read_text(encoding="utf-8-sig", errors="replace")
+        elif stem in shipped:
+            found[stem] = shipped[stem]
+        elif position < len(names):
+            advice = f"Write {folder / stem}.md, or name" if folder else "Name"
+            raise InputError(f"There is no proof page {stem!r}. {advice} one of {', '.join(shipped)}.")
+        links = re.findall(r"\(([\w-]+)\.md", found.get(stem, ""))
+        stems += [link for link in dict.fromkeys(links) if link not in stems]
+    return found

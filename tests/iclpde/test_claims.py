@@ -9,8 +9,7 @@ from iclpde.claim import Origin, Size
 from iclpde.claims import all_claims
 from iclpde.evidence import Verdict
 from iclpde.report.markup import Typesetter
-from iclpde.report.pages import render_page
-from iclpde.report.verification import verification_page
+from iclpde.report.pages import proofs_of, render_page, verification_page
 from iclpde.results import Result, Settings, check
 
 each_claim = pytest.mark.parametrize("claim", all_claims(), ids=lambda claim: claim.id)
@@ -39,7 +38,7 @@ def test_verdict_control_and_report(claim):
     assert result.pictures or evidence.deferred
     sections = [(claim.id, evidence, result.pictures)]
     page = render_page(
-        "study.html", typesetter, [], title="", introduction=evidence.deferred, sections=sections
+        "study.html", typesetter, {}, title="", introduction=evidence.deferred, sections=sections
     )
     assert_typeset(page, typesetter)
     names = [figure.name for figure in evidence.figures]
@@ -55,7 +54,9 @@ def test_references_exist(claim):
 
 def test_every_statement_and_proof_page_is_typeset():
     typesetter = Typesetter()
-    page = verification_page([Result(claim) for claim in all_claims()], Settings(), typesetter)
+    page = verification_page(
+        [Result(claim) for claim in all_claims()], Settings(), proofs_of([], None), typesetter
+    )
     assert_typeset(page, typesetter)
     assert all(f'id="proof-{stem}"' in page for stem in proofs.pages())
     assert "<a>" not in page, "a link leads nowhere"

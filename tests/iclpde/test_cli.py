@@ -6,7 +6,7 @@ import pytest
 
 from iclpde.cli import COMMANDS, run
 from iclpde.commands.examples import SHIPPED
-from iclpde.compile_cache import prune, use_compile_cache
+from iclpde.compile_cache import drop_damaged, prune, use_compile_cache
 
 
 def python(code, **environment):
@@ -73,7 +73,7 @@ def test_jax_fills_a_private_compile_cache(environment, tmp_path):
     use_compile_cache()
     python("import jax; jax.jit(lambda x: x + 1)(1.0)")
     folder = tmp_path / "iclpde" / "jax"
-    assert list(folder.iterdir()) and folder.stat().st_mode & 0o077 == 0
+    assert list(folder.glob("*-cache")) and folder.stat().st_mode & 0o077 == 0
 
 
 @pytest.mark.parametrize("setting", [{"ICLPDE_NO_COMPILE_CACHE": "1"}, {"JAX_COMPILATION_CACHE_DIR": "mine"}])
@@ -82,6 +82,26 @@ def test_the_compile_cache_yields_to_the_user(environment, tmp_path, setting):
     use_compile_cache()
     assert environment.get("JAX_COMPILATION_CACHE_DIR") == setting.get("JAX_COMPILATION_CACHE_DIR")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_an_entry_cut_short_heals_and_a_whole_one_stays(environment, tmp_path, share):
+    use_compile_cache()
+    code = "import warnings, jax; warnings.filterwarnings('error', 'Error reading');"
+    code += "jax.jit(jax.lax.sin)(1.0); jax.jit(jax.lax.cos)(1.0)"
+    python(code)
+    cut, *whole = (tmp_path / "iclpde" / "jax").glob("*-cache")
+    cut.write_bytes(cut.read_bytes()[: int(share * cut.stat().st_size)])
+    drop_damaged(cut.parent)
+    assert not cut.exists() and whole and all(entry.exists() for entry in whole)
+    python(code)
+    assert cut.exists()
+
+
+def test_a_bug_is_not_reported_as_bad_input(monkeypatch):
+    monkeypatch.setattr("iclpde.catalogue.select_claims", lambda *_: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        run(["claims"])
 
 
 def test_pruning_keeps_the_entries_used_last(tmp_path):

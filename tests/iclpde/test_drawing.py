@@ -84,6 +84,16 @@ def test_degenerate_data_can_be_drawn(y):
     assert render(replace(RATE, series=[Series(literal(r"$\nonsense$ _"), [1, 2], y)]), ["svg"])["svg"]
 
 
+@pytest.mark.parametrize("start", [3e-20, 0.7, 2e6])
+@pytest.mark.parametrize("decades", [0.05, 0.7, 1, 2, 3, 8, 20])
+def test_a_log_axis_has_a_few_distinct_labels(start, decades):
+    axes = drawn(replace(RATE, series=[Series("", M, start * np.logspace(0, decades, len(M)))]))
+    low, high = axes.get_ylim()
+    labels = [text.get_text() for text in axes.get_yticklabels() if low <= text.get_position()[1] <= high]
+    assert 2 <= len(labels) == len(set(labels)) <= 8 and all(labels)
+    assert [text.get_text() for text in axes.get_xticklabels()] == [str(2**power) for power in range(3, 10)]
+
+
 def test_the_csv_holds_every_digit():
     rows = list(csv.DictReader(io.StringIO(plot_csv(RATE))))
     assert [float(row["low"]) for row in rows[:7]] == (0.9 / M).tolist()

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import skfem
 
+import iclpde
 from iclpde.cli import run
 from iclpde.study import sweeps, training
 from iclpde.study.plan import Plan
@@ -94,3 +95,45 @@ def test_exact_pairs_predict_exactly_even_if_modes_repeat(tmp_path):
 def test_bad_input(tmp_path, capsys, text, options, message):
     assert run(["rates", str(subject(tmp_path, text).path), "--out", str(tmp_path / "out"), *options]) == 2
     assert message in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_function_returns_the_json_and_a_run_without_noise_removes_the_old_plots(tmp_path, capsys):
+    out, path = tmp_path / "out", subject(tmp_path, LINE + '[noise]\non = "u"\n').path
+    iclpde.rates(str(path), out=str(out), tasks=2, jobs=1)
+    before = {file.name for file in out.iterdir()}
+    subject(tmp_path, LINE + "[noise]\nlevel = 0\n")
+    returned = iclpde.rates(path, tasks=2, jobs=1, seed=-1)
+    assert not capsys.readouterr().out
+    assert run(["rates", str(path), "--out", str(out), "--tasks=2", "--jobs=1", "--seed=-1"]) == 0
+    assert repr(returned) == repr(json.loads((out / "rates.json").read_text()))
+    gone = {f"{stem}.{kind}" for stem in ("noise-on-u", "effective-dimension") for kind in ("pdf", "csv")}
+    assert {file.name for file in out.iterdir()} == before - gone
+    with pytest.raises(iclpde.InputError, match=r"index\.html is not an earlier"):
+        iclpde.verify("weno.order", out=out)
+
+
+@pytest.mark.parametrize(
+    "name", ["mesh.csv", "depth.csv", "training-tasks.pdf", "noise-on-u.csv", "rates.json"]
+)
+def test_a_users_file_is_refused_before_the_work(tmp_path, monkeypatch, name):
+    path = subject(tmp_path, LINE + '[noise]\non = "u"\n').path
+    (tmp_path / name).write_text("x,y\n1,2\n")
+    monkeypatch.setattr("iclpde.cells.engines.execute", lambda *_: pytest.fail("the work began"))
+    with pytest.raises(iclpde.InputError, match=f"{name} is not an earlier"):
+        iclpde.rates(path, out=tmp_path, jobs=1)
+    assert {file.name for file in tmp_path.iterdir()} == {name, path.name}
+
+
+def test_a_second_run_on_one_output_is_refused(tmp_path, monkeypatch):
+    def run_rates(*_):
+        iclpde.rates(subject(tmp_path, LINE).path, out=tmp_path / "out", jobs=1)
+
+    monkeypatch.setattr("iclpde.cells.engines.execute", run_rates)  # while the first is at work
+    with pytest.raises(iclpde.InputError, match="Another run is still working"):
+        run_rates()
+
+
+def test_a_missing_problem_file_is_bad_input(tmp_path):
+    with pytest.raises(iclpde.InputError, match=r"missing\.toml"):
+        iclpde.rates(tmp_path / "missing.toml")

@@ -2,10 +2,12 @@ import re
 from html import unescape
 
 import pytest
+from matplotlib.figure import Figure as Canvas
 
+from iclpde import InputError
 from iclpde.drawing import literal
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
-from iclpde.report import quoted, write_study
+from iclpde.report import check_report_folder, quoted, write_study
 from iclpde.report.markup import Typesetter, measured, number, tolerance
 from iclpde.report.maths import GarbledMaths, mathml
 
@@ -21,7 +23,7 @@ def test_garbled_maths_is_noticed(tex):
     with pytest.raises(GarbledMaths):
         mathml(tex)
     typesetter = Typesetter()
-    assert "<code>" in typesetter.block(f"${tex}$") and typesetter.garbled
+    assert "<code>" in typesetter.markdown(f"${tex}$") and typesetter.garbled
 
 
 @pytest.mark.parametrize(
@@ -65,3 +67,34 @@ def test_a_study_shows_users_text_as_typed(tmp_path):
     page = write_study(tmp_path, name, quoted(name), {literal(name): evidence}).read_text()
     assert text_of(page).count(name) == 7
     assert sorted(path.name for path in tmp_path.iterdir()) == ["curve.csv", "curve.pdf", "index.html"]
+
+
+def study(folder, *names, **options):
+    plots = [Plot(name, "", "x", "y", [Series("", [1, 2], [1, 2])]) for name in names]
+    write_study(folder, "A study", "", {"Plots": Evidence([], plots)}, **options)
+    return {path.name for path in folder.iterdir()}
+
+
+def test_a_study_removes_its_own_old_plots_and_no_others(tmp_path):
+    study(tmp_path, "a", "b", "c")
+    (tmp_path / "copy.csv").write_bytes((tmp_path / "b.csv").read_bytes())
+    Canvas().savefig(tmp_path / "c.pdf")
+    assert study(tmp_path, "a") == {"index.html", "a.csv", "a.pdf", "copy.csv", "c.pdf"}
+    with pytest.raises(InputError, match=r"c\.pdf is not an earlier"):
+        study(tmp_path, "c")
+    assert (tmp_path / "a.pdf").exists()
+
+
+def test_the_unsigned_plots_of_release_0_1_are_replaced(tmp_path):
+    study(tmp_path, "a")
+    pdf = tmp_path / "a.pdf"
+    pdf.write_bytes(pdf.read_bytes().replace(b"(iclpde)", b"(Matplotlib v3.9.0, https://matplotlib.org)"))
+    study(tmp_path, "a")
+    assert b"/Creator (iclpde)" in pdf.read_bytes()
+
+
+def test_a_refused_study_leaves_nothing(tmp_path):
+    check_report_folder(tmp_path / "new")
+    with pytest.raises(InputError, match="no proof page 'nowhere'"):
+        study(tmp_path / "new", "a", proof_pages=["nowhere"])
+    assert not any(tmp_path.iterdir())

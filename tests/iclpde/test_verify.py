@@ -1,10 +1,13 @@
 import json
 import re
 import shlex
+import subprocess
+import sys
 from html import unescape
 
 import pytest
 
+import iclpde
 from iclpde.cli import run
 
 SOURCE = r"""
@@ -169,3 +172,50 @@ def test_a_broken_file_of_claims_is_bad_input(folder, capsys, text, message):
     (folder / "mine.py").write_text(text)
     assert run(["claims", "--from", "mine.py"]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_the_function_returns_what_the_command_writes(folder, capsys):
+    returned = iclpde.verify("good", "bad.crash", source="mine.py", jobs=1)
+    assert not capsys.readouterr().out and [path.name for path in folder.iterdir()] == ["mine.py"]
+    written = iclpde.verify("good", "bad.crash", source="mine.py", jobs=1, out="report")
+    assert repr(written) == repr(json.loads((folder / "report" / "results.json").read_text()))
+    for claim in returned["claims"] + written["claims"]:
+        del claim["seconds"]
+    assert returned == written
+    with pytest.raises(iclpde.InputError, match=r"missing\.py: No such file"):
+        iclpde.verify(source="missing.py")
+
+
+def test_the_function_needs_no_guard_in_a_script(folder):
+    script = "import iclpde\nprint(len(iclpde.verify('good', source='mine.py', jobs=2)['claims']))"
+    (folder / "script.py").write_text(script)
+    assert subprocess.run([sys.executable, "script.py"], capture_output=True, text=True).stdout == "4\n"
+
+
+def test_the_plots_of_claims_that_did_not_run_again_are_removed(folder):
+    verify(folder, "good.true")
+    verify(folder, "good.unsure")
+    assert not (folder / "report" / "plots").exists()
+
+
+@pytest.mark.parametrize("name", ["results.json", "plots/good.true/curve.csv"])
+def test_a_users_file_is_refused_before_any_claim_runs(folder, capsys, name):
+    verify(folder, "good.true")
+    (folder / "report" / name).write_text("[1]")
+    assert run(["verify", "--from", "mine.py", "--jobs", "1", "interrupt", "good.true"]) == 2
+    assert f"{name} is not an earlier output" in capsys.readouterr().err
+    assert (folder / "report" / name).read_text() == "[1]" and not (folder / "interrupted").exists()
+
+
+@pytest.mark.parametrize("name", ["lemma", "lemma.md"])
+def test_a_users_proof_page_is_included_with_those_it_links_to(folder, name):
+    (folder / "mine.py").write_text(SOURCE.replace('"richardson"', repr(name)))
+    with pytest.raises(iclpde.InputError, match=r"no proof page 'lemma'\. Write lemma\.md"):
+        iclpde.verify("good.true", source="mine.py", out="report")
+    assert not (folder / "report").exists()
+    (folder / "lemma.md").write_text("# My lemma\nBy [a step](step.md) and [theirs](richardson.md).")
+    (folder / "step.md").write_text("It is $x^2$.")
+    verify(folder, "good.true")
+    page = (folder / "report" / "index.html").read_text()
+    assert "<h3>My lemma</h3>" in page and '<a href="#proof-lemma">Proof</a>' in page
+    assert all(f'id="proof-{stem}"' in page for stem in ("lemma", "step", "richardson"))

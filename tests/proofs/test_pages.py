@@ -27,7 +27,7 @@ def test_page_has_a_title_and_its_links_lead_to_pages(stem):
 @each_page
 def test_maths_typesets(stem):
     typesetter = Typesetter()
-    text = typesetter.block(PAGES[stem]).striptags()
+    text = typesetter.markdown(PAGES[stem]).striptags()
     assert typesetter.garbled == []
     assert not {"$", "\\"} & set(text)
 

@@ -1,3 +1,5 @@
+import ast
+import os
 import signal
 import socket
 import subprocess
@@ -34,6 +36,29 @@ def test_local_jobs_give_the_same_figures_though_a_worker_is_killed(work, log):
     outcomes = run_cells(grams(work, log, 1), jobs=2)
     assert sorted(work.calls(log)) == ["0", "1", "1", "2"]
     assert_same_as_in_this_process(outcomes, work, log)
+
+
+SCRIPT = """
+import os
+from iclpde.cells import Cell, run_cells, step
+
+def square(x):
+    return x * x
+
+def work(x):
+    return step(square, x=x), sorted(os.sched_getaffinity(0))
+
+print([outcome.value for outcome in run_cells([Cell("", work, {"x": x}) for x in (2, 3)], jobs=2, store="s")])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_script_needs_no_guard_and_each_job_has_its_own_cores(tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert not run.stderr
+    (four, cores), (nine, others) = ast.literal_eval(run.stdout)
+    assert (four, nine) == (4, 9) and sorted(cores + others) == sorted(os.sched_getaffinity(0))
 
 
 def test_jax_figures_do_not_depend_on_the_machines_threads(work, monkeypatch):

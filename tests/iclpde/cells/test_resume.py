@@ -1,9 +1,11 @@
 import os
+import traceback
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from iclpde import InputError
 from iclpde.cells import Cell, cell_seed, identity, run_cells, running, step
 from iclpde.evidence import Evidence, Figure, Table
 
@@ -110,13 +112,15 @@ def test_stored_values_come_back_exactly(work, log, store):
     assert_array_equal(outcome.value[1], array, strict=True)
 
 
-def test_bad_input_stays_bad_input_and_a_fault_keeps_its_traceback(work):
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("kind", [InputError, ValueError, OSError, KeyError])
+def test_an_error_keeps_its_kind_and_its_traceback(work, store, kind, jobs):
     environment = dict(os.environ)
-    with pytest.raises(ValueError, match=r"^m is 0$"):
-        run_cells([Cell("cell", work.fail, {"error": ValueError("m is 0")})])
-    with pytest.raises(RuntimeError, match=r"(?s)cell_work.*KeyError"):
-        run_cells([Cell("cell", work.fail, {"error": KeyError()})])
-    assert dict(os.environ) == environment
+    with pytest.raises(Exception, match="m is 0") as caught:
+        run_cells([Cell("cell", work.fail, {"error": kind("m is 0")})], jobs=jobs, store=store)
+    assert caught.type is (RuntimeError if kind is KeyError else kind)
+    assert "cell_work.py" in "".join(traceback.format_exception(caught.value))
+    assert dict(os.environ) == environment and not store.exists()
 
 
 def test_seeds_differ_by_run_and_by_cell():
