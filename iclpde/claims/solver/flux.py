@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from elliptic.experiments.recovery import relative
 from icl_theory import direct_solution, fit_rate, solve_ridge
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import relative, worst
+from iclpde.claims._evidence import worst
 from iclpde.claims.icon._shared import curve, mean, semilog_plot
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
