@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conservation.cautions import ForecastWarning, cautions
 from conservation.grids import resample
 from conservation.identification import identify
 from conservation.identification.pairs import records_in
@@ -45,6 +46,7 @@ def predict(
     `reverse` says that the examples run back in time. Leading axes broadcast, and any grid and units will do.
     Flux identification detects the `boundary` unless it is given; networks need periodic ends, and see each
     prompt mapped onto [-radius, radius], or unchanged if `radius` is None.
+    Flux identification issues a `ForecastWarning` for each reason to doubt its answer.
     """
     conditions, qois, question = checked(conditions, qois, question, boundary=boundary)
     require_counts(steps=steps)
@@ -88,23 +90,18 @@ def _by_identification(
     steps: int,
     reverse: bool,
     boundary: Boundary | None,
-) -> list[np.ndarray]:
+) -> np.ndarray:
     forward = (qois[::-1], conditions[::-1]) if reverse else (conditions, qois)
     law, times = identify(*forward, boundary=boundary), np.arange(1, steps + 1)
-    if not law.explains_data:
-        warnings.warn(
-            "No scalar conservation law explains these examples; do not trust the result.", stacklevel=3
-        )
-    if law.extrapolates(questions):
-        warnings.warn(
-            "A question leaves the examples' range of u, so the flux is extrapolated.", stacklevel=3
-        )
+    records = records_in(*forward)
     if reverse:
-        return [law.hindcast(u, times) for u in questions]
-    record = records_in(*forward)[-1]
-    return [
-        law.forecast(law.denoised(record) if np.array_equal(u, record[-1]) else u, times) for u in questions
-    ]
+        answers = np.array([law.hindcast(u, times) for u in questions])
+    else:
+        starts = (law.denoised(records[-1]) if np.array_equal(u, records[-1][-1]) else u for u in questions)
+        answers = np.array([law.forecast(u, times) for u in starts])
+    for text in cautions(law, records, questions, answers, ends_given=boundary is not None):
+        warnings.warn(text, ForecastWarning, stacklevel=3)
+    return answers
 
 
 def recursive(

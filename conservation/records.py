@@ -1,12 +1,17 @@
 """A record: the frames of a field u(t, x), with their times and positions."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from conservation.prompts import LEAST_CELLS, as_array, real_values
 from iclpde_errors import InputError
+
+ROUNDING = 0.02  # of a step: how far printing with few digits may have moved a time or a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +24,10 @@ class Record:
 
     def __post_init__(self) -> None:
         for name in ("t", "x", "u"):
-            object.__setattr__(self, name, np.asarray(getattr(self, name), float))
+            values = as_array(getattr(self, name), name)
+            if values.dtype.kind not in "fiub":
+                raise InputError(f"A record's {name} has type {values.dtype}, but it must hold real numbers.")
+            object.__setattr__(self, name, np.asarray(values, float))
         if self.t.ndim != 1 or self.x.ndim != 1 or self.u.shape != (self.t.size, self.x.size):
             raise InputError(
                 f"A record needs u of shape (len(t), len(x)), but t, x and u have the shapes "
@@ -44,3 +52,39 @@ class Record:
     def with_frames(self, t: ArrayLike, u: ArrayLike) -> Self:
         """Other frames on the same grid, such as a forecast."""
         return replace(self, t=np.asarray(t), u=np.asarray(u))
+
+
+def shared_time_step(records: Sequence[Record]) -> float:
+    """The time between frames. The records must be finite, evenly spaced, and alike in grid and spacing."""
+    first, moving = records[0], [record for record in records if len(record.t) > 1]
+    for record in records:
+        if len(real_values(record.u, "u")) < 1 or len(record.x) < LEAST_CELLS:
+            raise InputError(
+                f"u has shape {record.u.shape}, but needs frames of at least {LEAST_CELLS} cells."
+            )
+        _require_even(record.t, "t")
+        _require_even(record.x, "x")
+        if len(record.x) != len(first.x) or not math.isclose(record.dx, first.dx, rel_tol=1e-3):
+            raise InputError(
+                f"A reference has {len(record.x)} cells of width {record.dx:g}, but the record has {len(first.x)} "
+                f"of width {first.dx:g}. Save them on one grid."
+            )
+        if len(record.t) > 1 and not math.isclose(record.dt, moving[0].dt, rel_tol=1e-3):
+            raise InputError(
+                f"The records' frames are {moving[0].dt:g} and {record.dt:g} apart. They need one spacing."
+            )
+    if not moving:
+        raise InputError(
+            "The record has one frame, which shows no law. Give two or more, or add a reference."
+        )
+    return moving[0].dt
+
+
+def _require_even(values: np.ndarray, name: str) -> None:
+    steps = np.diff(real_values(values, name))
+    offsets = values - np.linspace(values[0], values[-1], len(values))
+    if len(steps) and (steps.min() <= 0 or np.abs(offsets).max() > ROUNDING / 4 * steps.mean()):
+        raise InputError(
+            f"{name} has steps from {steps.min():g} to {steps.max():g}, but it must rise in even steps. "
+            "Sort the record, or interpolate it."
+        )

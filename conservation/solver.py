@@ -1,4 +1,7 @@
-"""`solve`: the WENO scheme with its input checked, its step chosen and its result guarded."""
+"""`solve`: the WENO (weighted essentially non-oscillatory) scheme, with its input checked and its result guarded.
+
+A line is one initial state on the grid, and a batch holds many. The scheme itself is in `conservation.weno`.
+"""
 
 import math
 from typing import Any, get_args
@@ -14,15 +17,17 @@ from conservation import weno
 from conservation.fluxes import Flux, FluxFamily, TracedFlux
 from conservation.lanes import STENCIL_OPTIONS, device_for, map_blocks
 from conservation.prompts import as_array
+from conservation.scheme import for_steep_flux, misses_a_slope, paper_scheme, step_counts
 from conservation.weno import Boundary, Scheme
 from iclpde_errors import InputError
 
-SAFE_FRACTION = 0.3  # of the longest stable step: a CFL number of 0.52
-CHUNK, VECTOR = 64, 16  # lines that a core advances together, in cache, and in one instruction
-MOST_STEPS = 10**9
+CHUNK, VECTOR = 64, 16  # lines that fit in a core's cache together, and in one vector instruction
 BLOW_UP = (
     "The solution left the range of the initial values or became NaN, which no entropy solution does. "
     "Try a smaller dt, and check that the flux is smooth."
+)
+TOO_STEEP = (
+    "The flux jumps, or is steeper than 100 samples show. Under jit or vmap, pass its top slope as alpha."
 )
 
 
@@ -42,39 +47,69 @@ def solve(
     The result has u0's precision. It is a NumPy array, or a JAX one when `u0` is or when JAX is tracing.
     `flux` uses jax.numpy, or is a `FluxFamily` with one member per line. Steps are at most `dt` long, and land
     exactly on `times`; without `dt`, each line takes a stable step of its own. An "open" boundary has zero
-    gradient. `alpha` replaces the paper's dissipation, 1.1 max |f'| over each line's initial range.
+    gradient. `alpha` replaces the dissipation, 1.1 max |f'| over each line's initial range. Without it, a flux
+    that jumps or has a pole in that range is refused.
     Under jit or vmap, `dt` is required. Under any JAX transform, float64 needs JAX's own x64 setting.
     """
     from_jax = isinstance(u0, jax.Array)
     u: Any = u0 if from_jax else as_array(u0, "u0")
     intervals = durations(times)
     _check(u, length, dt, boundary, viscosity, alpha)
-    dtype = np.dtype("float32" if u.dtype in (np.float16, np.float32) else "float64")
-    # A backward pass runs after this call has returned, so a traced solve keeps to the caller's own setting.
-    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    if dtype == np.float64 and not x64:
-        held = flux if isinstance(flux, FluxFamily) else TracedFlux(flux, np.float32)
-        x64 = not _traced((u, held, viscosity, alpha, jnp.zeros(())))  # under jit, even a constant is traced
-        dtype = dtype if x64 else np.dtype("float32")
+    f, dtype, x64 = _in_precision(flux, u, (viscosity, alpha))
     with jax.enable_x64(x64):
         lines = u.reshape(-1, u.shape[-1]).T.astype(dtype)
-        flux = _per_line(flux, lines) if isinstance(flux, FluxFamily) else TracedFlux(flux, dtype)
+        f = _per_line(f, lines) if isinstance(f, FluxFamily) else f
         inviscid = not _traced(viscosity) and viscosity == 0
         numbers = (length / len(lines), alpha, None if inviscid else viscosity)
-        numbers = jax.tree.map(lambda number: jnp.asarray(number, dtype), numbers)
-        scheme, stable = _scheme(lines, flux, *numbers)
-        steps = _steps(intervals, jax.lax.stop_gradient(stable), dt)
+        numbers = jax.tree.map(
+            lambda number: (jnp if _traced(number) else np).asarray(number, dtype), numbers
+        )
+        scheme, stable = paper_scheme(lines, f, *numbers)
+        stable = jax.lax.stop_gradient(stable)
+
+        unvetted = alpha is None and not isinstance(f, FluxFamily) and intervals.any()  # families are smooth
+        slow = length / intervals.sum() if unvetted else 0
+        if unvetted and not _traced(stable):
+            scheme, stable = for_steep_flux(scheme, stable, lines, f, flux, slow)
+        steps = step_counts(intervals, stable, dt)
         spans = np.broadcast_to(intervals[:, None], steps.shape)
-        if _traced((lines, flux, scheme)):
-            frames, blown = _evolve(lines, spans, steps, flux, scheme, boundary, int(steps.max()))
+
+        if _traced(
+            (lines, f, scheme)
+        ):  # values are unknown until the compiled code runs, so it does the checks
+            frames, blown = _evolve(lines, spans, steps, f, scheme, boundary, int(steps.max()))
+            if unvetted and _traced(stable):
+                frames = eqx.error_if(frames, misses_a_slope(scheme, lines, f, slow), TOO_STEEP)
             frames = eqx.error_if(frames, blown | ((dt or 0) > stable).any(), f"dt is unstable. {BLOW_UP}")
         else:
-            frames = evolve_in_chunks(np.asarray(lines), spans, steps, flux, scheme, boundary)
+            frames = evolve_in_chunks(np.asarray(lines), spans, steps, f, scheme, boundary)
             frames = jnp.asarray(frames) if from_jax else frames
         return frames.reshape(*u.shape[:-1], *frames.shape[1:])
 
 
+def _in_precision(flux: Flux, u: Any, numbers: Any) -> tuple[Flux, np.dtype, bool]:
+    """The flux as JAX sees it, the type to compute in, and the x64 setting that this needs.
+
+    Float64 data switch x64 on for the call. Under a JAX transform they cannot, since its work goes on after the
+    call has returned, so they fall to float32 unless the caller has switched it on.
+    """
+
+    def held(dtype: np.dtype, x64: bool) -> tuple[Flux, np.dtype, bool]:
+        with jax.enable_x64(x64):
+            return flux if isinstance(flux, FluxFamily) else TracedFlux(flux, dtype), dtype, x64
+
+    single, double = np.dtype("float32"), np.dtype("float64")
+    x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    if u.dtype in (np.float16, np.float32):
+        return held(single, x64)
+    if not x64 and _traced((u, numbers, jnp.zeros(()))):  # under jit, even a constant is traced
+        return held(single, x64)
+    in_double = held(double, True)
+    return held(single, x64) if not x64 and _traced(in_double[0]) else in_double
+
+
 def _traced(tree: Any) -> bool:
+    """Whether a JAX transform, such as jit or grad, has put a placeholder for any of these values."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
@@ -107,6 +142,8 @@ def _check(
 
 
 def _per_line(family: FluxFamily, lines: Array) -> FluxFamily:
+    """The family with one value of each parameter for each line."""
+
     def spread(parameter: Any) -> Any:
         shape = np.shape(parameter)
         if shape[-1:] not in ((), (1,), lines.shape[1:]):
@@ -122,52 +159,6 @@ def _per_line(family: FluxFamily, lines: Array) -> FluxFamily:
     return family
 
 
-@eqx.filter_jit
-def _scheme(
-    u: Array, flux: Flux, dx: Array, alpha: Array | None, viscosity: Array | None
-) -> tuple[Scheme, Array]:
-    low, high = u.min(axis=0), u.max(axis=0)
-    # Lines far from unit size are judged for smoothness as if they had the nearest size in [0.1, 10].
-    amplitude = jnp.where(high > low, (high - low) / 2, 1)
-    unit = amplitude / amplitude.clip(0.1, 10)
-    needed = weno.dissipation(flux, low, high)
-    needed = jnp.where(jnp.isfinite(flux(low) + flux(high)), needed, jnp.nan)
-    # A flux such as u^1.5 is undefined just past the data, and is then never asked for a value there.
-    domain = [
-        jnp.where(jnp.isfinite(flux(end + side * amplitude)), side * jnp.inf, end)
-        for end, side in ((low, -1), (high, 1))
-    ]
-    scheme = Scheme(dx, needed if alpha is None else alpha, viscosity, unit, (domain[0], domain[1]))
-    stable = weno.longest_stable_step(scheme._replace(alpha=jnp.maximum(needed, scheme.alpha)))
-    return scheme, jnp.asarray(stable)
-
-
-def _steps(intervals: np.ndarray, stable: Array, dt: float | None) -> np.ndarray:
-    """The (intervals, lines) numbers of steps."""
-    if _traced(stable):
-        if dt is None:
-            raise InputError("Under jit or vmap the wave speed is not known in advance, so pass dt.")
-        longest = np.full(stable.shape, dt)
-    else:
-        limit = np.asarray(stable, float)
-        if not (limit > 0).all():
-            raise InputError(
-                "The flux has no finite value or slope somewhere in the range of u0, so no step is stable."
-            )
-        if dt is not None and dt > limit.min():
-            raise InputError(
-                f"dt = {dt:g} is unstable: these wave speeds, viscosity and cells allow at most {limit.min():.3g}. "
-                "Leave dt out to have it chosen."
-            )
-        longest = SAFE_FRACTION * limit if dt is None else np.full(limit.shape, dt)
-    steps = np.ceil(intervals[:, None] / longest * (1 - 1e-9))
-    if steps.sum(axis=0).max() > MOST_STEPS:
-        raise InputError(
-            f"This needs {steps.sum(axis=0).max():.1e} steps, over {MOST_STEPS:.0e}. Check the units."
-        )
-    return steps.astype(np.int32)
-
-
 def _evolve(
     u: Any,
     spans: Any,
@@ -177,7 +168,7 @@ def _evolve(
     boundary: Boundary,
     most_steps: int | None = None,
 ) -> tuple[Any, Array]:
-    """The (lines, times, cells) frames, and whether any broke the maximum principle by far."""
+    """The (lines, times, cells) frames, and whether any left its initial range by far, as no true solution does."""
     frames = weno.evolve(u, spans, steps, flux, scheme, boundary, most_steps)
     low, high = u.min(axis=0), u.max(axis=0)
     slack = (high - low) / 4 + 100 * jnp.finfo(u.dtype).eps * jnp.abs(high)
@@ -191,7 +182,10 @@ _evolve_compiled = eqx.filter_jit(_evolve, compiler_options=STENCIL_OPTIONS)  # 
 def evolve_in_chunks(
     u: np.ndarray, spans: np.ndarray, steps: np.ndarray, flux: Flux, scheme: Scheme, boundary: Boundary
 ) -> np.ndarray:
-    """`weno.evolve` on concrete arrays, as (lines, times, cells). Raises if a line blows up."""
+    """`weno.evolve` on concrete arrays, as (lines, times, cells). Raises if a line blows up.
+
+    Tuned for speed: chunks of lines are solved on several cores. All have one size, so one compilation serves.
+    """
     cells, lines = u.shape
     chunks = -(-lines // CHUNK) if jax.default_backend() == "cpu" else 1
     size = min(lines, -(-lines // (chunks * VECTOR)) * VECTOR)

@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import pairwise
-from typing import Any, ClassVar
+from itertools import pairwise, product
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ FUNCTIONS = {name: (name, 1) for name in _ELEMENTARY.split()} | {
     "mod": ("mod", 2),
     "where": ("where", 3),
 }
-_ARITHMETIC: dict[type, Callable[..., Any]] = {
+_OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -47,12 +47,17 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
-_COMPARISONS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_COMPARISONS = {ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal"}
 # Replacing ^ before parsing gives it the precedence of a power. The rest is what a paper pastes as.
 _SPELLING = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "·": "*", "π": "pi"}
 
-# A constant, or a function of (array namespace, values of the variables).
-Term = float | Callable[[Any, Sequence[Any]], Any]
+
+class _Operation(NamedTuple):
+    function: str | Callable[..., Any]  # a name in NumPy and jax.numpy, or an operator
+    operands: Sequence[Term]
+
+
+Term = float | str | _Operation  # a constant, a variable's name, or an operation on terms
 
 
 @dataclass(frozen=True)
@@ -88,8 +93,14 @@ class Formula:
                 result.reshape(-1)[start : start + BATCH] = self(*(a[start : start + BATCH] for a in flat))
             return result
         with np.errstate(all="ignore"):  # the branch that where() drops may be undefined
-            result = _value(_compile(self), xp, [xp.asarray(array, dtype=dtype) for array in arrays])
+            arrays = [xp.asarray(array, dtype=dtype) for array in arrays]
+            result = _value(_compile(self), xp, dict(zip(self.variables, arrays, strict=True)))
         return xp.broadcast_to(xp.asarray(result), shape).astype(dtype)
+
+    def bounds(self, left: np.ndarray, right: np.ndarray) -> Sequence[Any]:
+        """A formula in one variable stays between these two arrays on each interval from `left` to `right`."""
+        with np.errstate(all="ignore"):
+            return _bounds(_compile(self), left, right)
 
 
 def parse_formula(text: str, variables: Sequence[str]) -> Formula:
@@ -103,7 +114,11 @@ def _compile(formula: Formula) -> Term:
     if len(text) > MAX_LENGTH:
         raise InputError(f"A formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     try:
-        return _term(_syntax_tree(text), formula.variables, depth=0)
+        # U may stand for u throughout. Beside u, as in U*u, it means something else.
+        in_capitals = not set(re.findall(r"\w+", text)) & set(formula.variables)
+        names = {name: name for name in formula.variables} | CONSTANTS | {"Pi": math.pi, "PI": math.pi}
+        names |= {name.upper(): name for name in formula.variables if in_capitals}
+        return _term(_syntax_tree(text), names, depth=0)
     except InputError as error:
         shown = text if len(text) <= 200 else text[:200] + "..."
         raise InputError(f"Cannot use the formula {shown!r}: {error}") from None
@@ -115,33 +130,37 @@ def _syntax_tree(text: str) -> ast.expr:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.translate(str.maketrans(_SPELLING)), mode="eval").body
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         raise InputError(
             "it is not a complete expression. Check the brackets, write each product with * (2*x, not 2x) "
             "and each power with ^, and give only the right-hand side."
         ) from None
 
 
-def _term(node: ast.expr, variables: tuple[str, ...], depth: int) -> Term:
+def _term(node: ast.expr, names: dict[str, Any], depth: int) -> Term:
     if depth > MAX_DEPTH:
         raise InputError(f"it nests over {MAX_DEPTH} operations. Group a long sum with brackets.")
 
     def terms(*nodes: ast.expr) -> list[Term]:
-        return [_term(child, variables, depth + 1) for child in nodes]
+        return [_term(child, names, depth + 1) for child in nodes]
 
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return _finite(number if abs(number) < 1e308 else math.inf)
+        case ast.Name(id=name) if name in names:
+            return names[name]
         case ast.Name(id=name):
-            return _named(name, variables)
-        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _ARITHMETIC:
-            return _apply(lambda xp, a: _ARITHMETIC[type(sign)](a), terms(operand))
-        case ast.BinOp(left=left, op=ast.Pow(), right=right):
-            return _power(*terms(left, right))
-        case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
-            return _apply(lambda xp, a, b: _ARITHMETIC[type(op)](a, b), terms(left, right))
+            raise InputError(
+                f"the name {name!r} is unknown. It may use {', '.join(filter(str.islower, names))}."
+            )
+        case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
+            return _apply(_OPERATORS[type(sign)], terms(operand))
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+            return _apply(_OPERATORS[type(op)], terms(left, right))
         case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(o) in _COMPARISONS for o in ops):
-            return _compare([_COMPARISONS[type(o)] for o in ops], terms(left, *rest))
+            # 1 where the whole chain, such as 0 < x < 1, is true, and 0 elsewhere
+            links = map(_apply, (_COMPARISONS[type(o)] for o in ops), pairwise(terms(left, *rest)))
+            return _apply("where", [reduce(lambda *pair: _apply("logical_and", pair), links), 1.0, 0.0])
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, terms(*arguments))
         case ast.Tuple():
@@ -151,49 +170,27 @@ def _term(node: ast.expr, variables: tuple[str, ...], depth: int) -> Term:
     )
 
 
-def _named(name: str, variables: tuple[str, ...]) -> Term:
-    spelling = name if name in variables else name.lower()
-    if spelling in variables:
-        position = variables.index(spelling)
-        return lambda xp, values: values[position]
-    if spelling in CONSTANTS:
-        return CONSTANTS[spelling]
-    raise InputError(f"the name {name!r} is unknown. It may use {', '.join([*variables, *CONSTANTS])}.")
-
-
 def _call(name: str, arguments: list[Term]) -> Term:
-    if name.lower() not in FUNCTIONS:
+    # A spreadsheet's LOG has base 10, and its ATAN2 takes x first.
+    if name.lower() not in FUNCTIONS or name in ("LOG", "ATAN2"):
         raise InputError(
             f"{name!r} is no function. Write a product as {name}*(...), or use one of {', '.join(FUNCTIONS)}."
         )
     function, count = FUNCTIONS[name.lower()]
     if len(arguments) != count:
         raise InputError(f"{name} takes {count} argument{'s' * (count > 1)}, but got {len(arguments)}.")
-    return _apply(lambda xp, *values: getattr(xp, function)(*values), arguments)
+    return _apply(function, arguments)
 
 
-def _power(base: Term, exponent: Term) -> Term:
-    if isinstance(exponent, float) and exponent.is_integer() and abs(exponent) <= 64:
-        return _apply(lambda xp, a: a ** int(exponent), [base])  # products: quick, and smooth through 0
-    return _apply(lambda xp, a, b: a**b, [base, exponent])
-
-
-def _compare(tests: list[Callable[..., Any]], sides: list[Term]) -> Term:
-    """1 where the whole chain, such as 0 < x < 1, is true, and 0 elsewhere."""
-
-    def indicator(xp: Any, *values: Any) -> Any:
-        links = (test(*pair) for test, pair in zip(tests, pairwise(values), strict=True))
-        return xp.where(reduce(operator.and_, links), 1.0, 0.0)
-
-    return _apply(indicator, sides)
-
-
-def _apply(operation: Callable[..., Any], operands: list[Term]) -> Term:
+def _apply(function: str | Callable[..., Any], operands: Sequence[Term]) -> Term:
     """Constants are folded to Python floats, which never widen a float32 array."""
     if all(isinstance(operand, float) for operand in operands):
         with np.errstate(all="ignore"):
-            return _finite(operation(np, *np.array(operands)))
-    return lambda xp, values: operation(xp, *[_value(operand, xp, values) for operand in operands])
+            return _finite(_evaluate(function, np, *np.array(operands)))
+    if function is operator.pow and operands[1] in range(-64, 65):
+        exponent = int(operands[1])  # type: ignore[arg-type]
+        return _Operation(lambda base: base**exponent, operands[:1])  # products: quick, and smooth through 0
+    return _Operation(function, operands)
 
 
 def _finite(number: Any) -> float:
@@ -202,5 +199,26 @@ def _finite(number: Any) -> float:
     return float(number)
 
 
-def _value(term: Term, xp: Any, values: Sequence[Any]) -> Any:
-    return term(xp, values) if callable(term) else term
+def _evaluate(function: str | Callable[..., Any], xp: Any, *values: Any) -> Any:
+    return (getattr(xp, function) if isinstance(function, str) else function)(*values)
+
+
+def _value(term: Term, xp: Any, variables: dict[str, Any]) -> Any:
+    if not isinstance(term, _Operation):
+        return variables[term] if isinstance(term, str) else term
+    return _evaluate(term.function, xp, *[_value(operand, xp, variables) for operand in term.operands])
+
+
+def _bounds(term: Term, left: np.ndarray, right: np.ndarray) -> Sequence[Any]:
+    """Interval arithmetic. Each operation is monotone in each operand, except at 0 or at multiples of a period."""
+    if not isinstance(term, _Operation):
+        return (left, right) if isinstance(term, str) else (term, term)
+    ranges = [_bounds(operand, left, right) for operand in term.operands]
+    points = [[low] if low is high else [low, high, np.clip(0.0, low, high)] for low, high in ranges]
+    if term.function in ("sin", "cos", "tan", "mod"):
+        (low, high), period = ranges[0], np.abs(ranges[1][0]) if term.function == "mod" else np.pi / 2
+        points[0] += [
+            np.clip(period * (np.ceil(low / period) + k), low, high) for k in (-1e-9, 1e-9, 1, 2, 3)
+        ]
+    values = [_evaluate(term.function, np, *corner) for corner in product(*points)]
+    return 1.0 * reduce(np.fmin, values), 1.0 * reduce(np.fmax, values)

@@ -1,5 +1,6 @@
 """`iclpde forecast`."""
 
+import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -40,37 +41,14 @@ def forecast(
     reference_sample
         Which record of each reference file to use, or of RECORD if there is no such file. May be repeated.
     """
-    from iclpde.files.output import check_output, write_csv
-    from iclpde.files.records import check_record_output, read_record, write_record
-    from iclpde.forecasting.forecast import forecast as continue_record
-    from iclpde.forecasting.forecast import held_out
-    from iclpde.forecasting.summary import draw_forecast, remarks
+    options = dict(locals())
+    from conservation import ForecastWarning
+    from iclpde.api import forecast as api
+    from iclpde.forecast_summary import remarks
 
-    paths = [record, *(reference or [])]
-    inputs, table, picture = (
-        [*paths, Path(method)],
-        out.with_name(f"{out.stem}_flux.csv"),
-        out.with_suffix(".png"),
-    )
-    check_record_output(out, inputs=inputs)
-    for path in (table, picture):
-        check_output(path, inputs=inputs)
-    periodic = None if boundary is None else boundary == "periodic"
-    given = read_record(record, sample=sample, periodic=periodic)
-    samples: list[int | None] = [*reference_sample] if reference_sample else [None]
-    files = reference or ([record] if reference_sample else [])
-    references = [read_record(path, sample=number, periodic=periodic) for path in files for number in samples]
-    boundary = boundary or ("periodic" if given.repeated_end else None)
-
-    result = continue_record(given, references, to, method=method, boundary=boundary)
-    check = held_out(
-        [given, *references], method=method, boundary=result.law.boundary, backward=result.backward
-    )
-    write_record(out, given.with_frames(result.t, result.u), inputs=inputs)
-    write_csv(table, ["u", "flux", "wave_speed"], result.flux_table(), inputs=inputs)
-    draw_forecast(result, picture, inputs)
-    print(*remarks(result, check, method), sep="\n")
-    print(
-        f"Wrote {len(result.t)} frame{'s' * (len(result.t) > 1)} to {out}, the flux to {table} and "
-        f"a picture to {picture}"
-    )
+    with warnings.catch_warnings(action="ignore", category=ForecastWarning):  # they are among the remarks
+        result = api.forecast(**options)
+    _, table, picture = api.forecast_files(out)
+    print(*remarks(result, method), sep="\n")
+    frames = f"{len(result.t)} frame{'s' * (len(result.t) > 1)}"
+    print(f"Wrote {frames} to {out}, the flux to {table} and a picture to {picture}")

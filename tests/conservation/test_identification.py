@@ -139,7 +139,7 @@ def test_a_question_far_outside_the_observed_range(record):
     law = identify(*examples(0.3 + (record[:9] - 0.3) / 4))  # the speed is 0.3 + 4 (u - 0.3)
     assert law.extrapolates(record[0]) and law.unseen is None
     assert error(law.forecast(record[0], [1]), solve(record[0], steep, [0.02])) < 2e-3
-    with pytest.warns(UserWarning, match="leaves the examples' range"):
+    with pytest.warns(UserWarning, match="outside the observed range"):
         predict(*examples(0.3 + (record[:9] - 0.3) / 4), record[0])
     assert error(law.hindcast(solve(record[0], steep, [0.01])[0], [0.5]), record[0]) < 2e-3
 

@@ -132,7 +132,8 @@ def test_under_jit_an_unstable_step_is_still_an_error():
         ({"length": 0}, "positive"),
         ({"viscosity": -1}, "at least 0"),
         ({"length": 1e-12}, "Check the units"),
-        ({"flux": lambda u: u + 50 * jnp.sign(u - 0.3)}, "left the range"),
+        ({"flux": lambda u: u + 50 * jnp.sign(u - 0.3)}, "Near u = 0.3 the flux jumps"),
+        ({"flux": lambda u: u + 50 * jnp.sign(u - 0.3), "alpha": 1.1}, "left the range"),
     ],
 )
 def test_bad_input_is_named(changes, message):
