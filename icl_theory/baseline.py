@@ -43,17 +43,6 @@ def family_free(
     return queries @ right.mT * gains[..., None, :] @ left.mT @ solutions
 
 
-def condensed_normals(rng: np.random.Generator, tasks: int, pairs: int, d: int) -> NDArray:
-    """The factor R in X = Q R for `pairs` standard normal rows X, drawn directly (Bartlett's decomposition).
-
-    R^T R has the law of X^T X, so at most d rows stand for a prompt of any length.
-    """
-    rows = np.arange(min(pairs, d))
-    factor = np.triu(rng.standard_normal((tasks, len(rows), d)))
-    factor[:, rows, rows] = np.sqrt(rng.chisquare(pairs - rows, (tasks, len(rows))))
-    return factor
-
-
 def _squared_norm(A: NDArray, X: NDArray) -> NDArray:
     """tr(A X A^T)."""
     return np.sum(A @ X * A, axis=(-2, -1))

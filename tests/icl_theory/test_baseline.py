@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from icl_theory.baseline import Baseline, condensed_normals, family_free
+from icl_theory.baseline import Baseline, family_free
 from icl_theory.baseline_training import fit_baseline, train_baseline
 
 ROOT = np.array([[1.0, 0.0], [0.5, 0.6]])
@@ -34,15 +34,6 @@ def test_identity_weights_have_the_relative_risk_d_plus_one_over_m():
     T = operators(np.random.default_rng(0), 5)
     risks = Baseline(np.eye(2), np.linalg.inv(F)).risk(T, F, 30)
     np.testing.assert_allclose(risks, 3 / 30 * np.sum((T @ ROOT) ** 2, axis=(1, 2)))
-
-
-@pytest.mark.parametrize("pairs", [2, 3, 50])
-def test_condensed_rows_have_the_wishart_moments(pairs):
-    R = condensed_normals(np.random.default_rng(0), 40_000, pairs, 3)
-    gram = R.mT @ R
-    assert R.shape[1] == min(pairs, 3)
-    np.testing.assert_allclose(gram.mean(axis=0), pairs * np.eye(3), atol=4 * (2 * pairs / len(R)) ** 0.5)
-    np.testing.assert_allclose(gram.var(axis=0), pairs * (1 + np.eye(3)), rtol=0.06)
 
 
 @pytest.mark.parametrize(("sigma", "weights"), [(0.0, [1, 1]), (0.5, [1, 9])])

@@ -9,7 +9,7 @@ from scipy.linalg import eigh
 import elliptic
 import icl_theory as icl
 from elliptic.constants import omega
-from iclpde.claims._rate_study import covered
+from iclpde.claims.rates._study import covered
 from iclpde.study import Design, Study, error_bound, requirements
 from iclpde.study.subjects import Reference
 from iclpde.study.trial import Draw, Trial

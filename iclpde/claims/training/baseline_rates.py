@@ -4,12 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from elliptic.published import SineTask
 from icl_theory import fit_rate
 from icl_theory.baseline import Baseline
 from icl_theory.baseline_training import fit_baseline, train_baseline
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import near, ratio_figure, slope_figure
-from iclpde.claims._sine_task import TASK, SineTask
+from iclpde.claims._evidence import mean_figure, near, slope_figure
+from iclpde.claims.training._settings import SINE_TASK
 from iclpde.evidence import Evidence, Figure, Plot, Series
 from iclpde.study.plots import CONFIDENCE, measured
 
@@ -26,37 +27,25 @@ def rates(seed: int, size: Size, distinct_pairs: int = 4096) -> Evidence:
     models = [[trained(tasks) for _ in range(size.pick(12, 24, 64))] for tasks in counts]
     least = fit_baseline(T, F, n).risk(T, F, n).mean()
     excess = np.array([[model.risk(T, F, n).mean() - least for model in row] for row in models])
-    in_N = fit_rate(counts, excess, floor=0.0, confidence=CONFIDENCE)
+    rate = fit_rate(counts, excess, floor=0.0, confidence=CONFIDENCE)
 
     # The rows of F^(1/2), taken as queries, give the mean over all queries.
     model, lengths, answers = models[-1][0], [4**power for power in range(1, 7)], task.root @ T.mT
-    predictions = np.array(
-        [model(task.prompts(rng, T, min(m, distinct_pairs)).moment, task.root) for m in lengths]
-    )
+    moments = (task.prompts(rng, T, min(m, distinct_pairs)).moment for m in lengths)
+    predictions = np.array([model(moment, task.root) for moment in moments])
     simulated = np.sum((predictions - answers) ** 2, axis=(2, 3))
     variance = np.sum((predictions - model(T @ F, task.root)) ** 2, axis=(2, 3))
     closed = np.array([model.risk(T, F, m) for m in lengths])
+    ratios = np.mean(simulated / closed.mean(axis=1, keepdims=True), axis=0)
 
-    trained_lengths = 10.0 ** np.arange(1, 11)
-    bias = [
-        fit_baseline(T, F, length, sweeps=size.pick(100, 1000, 5000)).risk(T, F, np.inf).mean()
-        for length in trained_lengths
-    ]
+    ns, sweeps = 10.0 ** np.arange(1, 11), size.pick(100, 1000, 5000)
+    bias = [fit_baseline(T, F, length, sweeps=sweeps).risk(T, F, np.inf).mean() for length in ns]
     figures = [
-        ratio_figure(
-            "simulated risk over the closed form",
-            np.mean(simulated / closed.mean(1, keepdims=True), 0),
-            np.ones(len(T)),
-            **near(1, 0.1),
-        ),
+        mean_figure("simulated risk over the closed form", ratios, **near(1, 0.1)),
         slope_figure("slope in m of the risk above its limit", lengths, variance, -1, 0.1),
-        Figure(
-            "slope in n of that limit, for n >= 1e8",
-            fit_rate(trained_lengths[-3:], bias[-3:]).slope,
-            **near(-2, 0.1),
-        ),
-        Figure("the same for n <= 1000", fit_rate(trained_lengths[:3], bias[:3], floor=0.0).slope),
-        Figure("slope in N of the excess risk", in_N.slope, in_N.half_width, predicted=-1.0, at_most=-0.5),
+        Figure("slope in n of that limit, for n >= 1e8", fit_rate(ns[-3:], bias[-3:]).slope, **near(-2, 0.1)),
+        Figure("the same for n <= 1000", fit_rate(ns[:3], bias[:3], floor=0.0).slope),
+        Figure("slope in N of the excess risk", rate.slope, rate.half_width, predicted=-1.0, at_most=-0.5),
     ]
     lower_bound = 2 * np.sum(answers**2) / len(T) / np.add(lengths, 2)
     in_m = [
@@ -65,40 +54,20 @@ def rates(seed: int, size: Size, distinct_pairs: int = 4096) -> Evidence:
         measured("above its limit", lengths, variance),
         Series("proved lower bound", lengths, lower_bound, style="bound", group="risk"),
     ]
-    in_n = [Series("fitted to the closed form", trained_lengths, bias)]
-    return Evidence(
-        figures,
-        [
-            Plot(
-                "baseline-m",
-                "One-layer model, trained at $n = 64$",
-                "test pairs $m$",
-                "risk",
-                in_m,
-                slopes=[-1],
-            ),
-            Plot(
-                "baseline-n",
-                "One-layer model with an endless test prompt",
-                "training pairs $n$",
-                "risk",
-                in_n,
-                slopes=[-1, -2],
-            ),
-            Plot(
-                "baseline-tasks",
-                "One-layer model, $n = m = 64$",
-                "training tasks $N$",
-                "excess risk",
-                [measured("trained", counts, excess)],
-                slopes=[-0.5, -1],
-            ),
-        ],
-        method=TASK
-        + f"Here $d = 4$, and the population has {len(T)} tasks. $P$ and $Q$ minimise the squared "
+    in_n, in_N = [Series("fitted to the closed form", ns, bias)], [measured("trained", counts, excess)]
+    by_m, by_n = "One-layer model, trained at $n = 64$", "One-layer model with an endless test prompt"
+    by_N = "One-layer model, $n = m = 64$"
+    plots = [
+        Plot("baseline-m", by_m, "test pairs $m$", "risk", in_m, slopes=[-1]),
+        Plot("baseline-n", by_n, "training pairs $n$", "risk", in_n, slopes=[-1, -2]),
+        Plot("baseline-tasks", by_N, "training tasks $N$", "excess risk", in_N, slopes=[-0.5, -1]),
+    ]
+    method = (
+        f"Here $d = 4$, and the population has {len(T)} tasks. $P$ and $Q$ minimise the squared "
         "error on $N$ sampled prompts of 64 pairs with one query each, by alternating least squares from $P "
-        "= I$. The curve in $n$ minimises the closed-form risk instead, since sampling error would hide it.",
+        "= I$. The curve in $n$ minimises the closed-form risk instead, since sampling error would hide it."
     )
+    return Evidence(figures, plots, method=SINE_TASK + method)
 
 
 CLAIMS = [

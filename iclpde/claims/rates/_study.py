@@ -50,14 +50,12 @@ def tight(name: str, records: Records, draws: int, factor: float) -> Figure:
 
 
 def _half_widths(deviations: Array, draws: int) -> Array:
-    """Of intervals that hold for all the points at once, by Bonferroni's inequality."""
+    """Half-widths of intervals that hold for all the points at once, by Bonferroni's inequality."""
     return stdtrit(draws - 1, 1 - (1 - CONFIDENCE) / (2 * len(deviations))) * deviations
 
 
 def forward_pass(*sweeps: Records) -> Figure:
-    return worst(
-        "forward pass against its closed form", [records["forward gap"].max() for records in sweeps], 1e-8
-    )
+    return worst("forward pass against its closed form", [run["forward gap"].max() for run in sweeps], 1e-8)
 
 
 def hypotheses(*sweeps: Records) -> Figure:

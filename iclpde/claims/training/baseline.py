@@ -1,24 +1,38 @@
 """The one-layer model of Cole et al. on its own elliptic task: a comparison, and shifts."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
+from elliptic.published import SineTask
+from icl_theory import doubling_head
 from icl_theory.baseline import Baseline, family_free
 from icl_theory.baseline_training import fit_baseline
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import ratio_figure
-from iclpde.claims._sine_task import TASK, WEAK_FORM, SineTask
+from iclpde.claims.training._settings import SINE_TASK
 from iclpde.evidence import Evidence, Plot, Series, Table
 from iclpde.study.plots import measured
 
 LONG, SHORT, NOISE = 32_000, 8, 0.01
+WEAK, ONE_LAYER = "weak form, 8 pairs", "one layer, 32,000 pairs"
 SHIFTS = {
     "fields twice as large": SineTask(spread=2.0),
     "loads three times as large": SineTask(size=3.0),
     "rougher loads": SineTask(decay=0.5),
 }
+WEAK_FORM = (
+    "The weak-form method is told the family, linearised to 8 + 8 sine modes about $a = V = 1$. It scales "
+    "the prompt to an rms $u$ of 1, tests with $A_0^{-1}$, and runs the doubling head with step 0.01, 32 "
+    "layers and a ridge of $10^{-6}$ plus the squared noise level. Errors are means of unsquared relative "
+    "errors. "
+)
+
+
+def _head(level: float) -> partial[NDArray]:
+    return partial(doubling_head, depth=32, step=0.01, ridge=level**2 + 1e-6)
 
 
 def _fitted(rng: np.random.Generator, size: Size, level: float) -> dict[str, Baseline]:
@@ -40,9 +54,8 @@ def comparison(seed: int, size: Size, own_prompt: bool = True) -> Evidence:
     for data, level in {"exact": 0.0, "noisy": NOISE}.items():
         prompts = {m: task.prompts(rng, T, m, level) for m in sorted({*few, 4, 16, *many})}
         predictions = {("no prompt: a = V = 1", 0): queries @ task.nominal.T}
-        predictions |= {
-            ("one layer, P = I and Q = inverse of F", m): identity(prompts[m].moment, queries) for m in many
-        }
+        for m in many:
+            predictions["one layer, P = I and Q = inverse of F", m] = identity(prompts[m].moment, queries)
         for norm, model in _fitted(rng, size, level).items():
             predictions[f"one layer, P and Q fitted in {norm}", LONG] = model(prompts[LONG].moment, queries)
         for m in (4, SHORT, 16, 128):
@@ -51,7 +64,7 @@ def comparison(seed: int, size: Size, own_prompt: bool = True) -> Evidence:
             predictions["family-free", m] = family_free(f, u, queries, ridge)
         for m in few:
             given = prompts[m] if own_prompt else task.prompts(rng, np.roll(T, 1, axis=0), m, level)
-            predictions["weak form", m] = task.weak_form(given, queries, level)
+            predictions["weak form", m] = task.weak_form(given, queries, _head(level))
 
         errors = {row: task.errors(predicted, queries @ T.mT) for row, predicted in predictions.items()}
         rows = [(*row, by_norm["L2"].mean(), by_norm["H1"].mean()) for row, by_norm in errors.items()]
@@ -66,13 +79,11 @@ def comparison(seed: int, size: Size, own_prompt: bool = True) -> Evidence:
         figures,
         plots,
         tables,
-        method=TASK
-        + f"Here $d = 32$, with {tasks} tasks of 50 queries. Noise on $u$ is white, at 1% of its rms "
+        method=f"{SINE_TASK}Here $d = 32$, with {tasks} tasks of 50 queries. Noise on $u$ is white, at 1% of its rms "
         "entry. The fitted $P$ and $Q$ minimise the closed-form risk at 32,000 pairs over other tasks, by "
         "alternating least squares, which finds a local optimum. The family-free estimator is $[u_i] "
         r"[f_i]^+ f$, with the ridge $d\,\sigma^2 \sum |f_i|^2 / \sum |u_i|^2$ under noise. "
-        + WEAK_FORM
-        + "The one-layer model is not told the family.",
+        f"{WEAK_FORM}The one-layer model is not told the family.",
     )
 
 
@@ -88,59 +99,33 @@ def _errors_plot(data: str, norm: str, errors: dict[tuple[str, int], NDArray]) -
 
 def shift(seed: int, size: Size, constructed: bool = True) -> Evidence:
     rng, tasks, home = np.random.default_rng(seed), size.pick(12, 32, 1000), SineTask()
-    fitted, errors = _fitted(rng, size, NOISE), {}
-    for name, task in {"none": home, **SHIFTS}.items():
+    fitted, shifts, errors = _fitted(rng, size, NOISE), {"none": home, **SHIFTS}, {}
+    for name, task in shifts.items():
         same = np.random.default_rng([seed, 1])  # the same draws, rescaled
         T, queries = task.operators(same, tasks), task.queries(same, tasks, 50)
         short, long = (task.prompts(same, T, pairs, NOISE) for pairs in (SHORT, LONG))
         score = partial(task.errors, exact=queries @ T.mT)
-        errors[name] = {
-            "weak form, 8 pairs": score(home.weak_form(short, queries, NOISE)),
-            "one layer, 32,000 pairs": {
-                norm: score(fitted[norm](long.moment, queries))[norm] for norm in fitted
-            },
-            "no prompt": score(queries @ home.nominal.T),
-        }
-    methods = list(errors["none"])
-    checked = methods[0 if constructed else 1]
-    figures = [
-        ratio_figure(
-            f"{name}, {norm}: error over that without a shift",
-            errors[name][checked][norm],
-            errors["none"][checked][norm],
-            at_most=2.0,
-        )
-        for name in SHIFTS
-        for norm in home.norms
-    ]
-    rows = [
-        [name, method, *(error.mean() for error in by_norm.values())]
-        for name, by_method in errors.items()
-        for method, by_norm in by_method.items()
-    ]
+        errors[name, WEAK] = score(home.weak_form(short, queries, _head(NOISE)))
+        errors[name, ONE_LAYER] = {norm: score(fitted[norm](long.moment, queries))[norm] for norm in fitted}
+        errors[name, "no prompt"] = score(queries @ home.nominal.T)
+    figures, checked = [], WEAK if constructed else ONE_LAYER
+    for name, norm in product(SHIFTS, home.norms):
+        after, before = errors[name, checked][norm], errors["none", checked][norm]
+        label = f"{name}, {norm}: error over that without a shift"
+        figures.append(ratio_figure(label, after, before, at_most=2.0))
+    rows = [[*row, *(error.mean() for error in by_norm.values())] for row, by_norm in errors.items()]
     series = [
-        measured(method, range(len(errors)), [at[method]["H1"] for at in errors.values()])
-        for method in methods
+        measured(method, range(len(shifts)), [errors[name, method]["H1"] for name in shifts])
+        for method in (WEAK, ONE_LAYER, "no prompt")
     ]
-    xlabel = "shift: none, fields, load size, roughness"
+    title, xlabel = "Fixed weights under shifts", "shift: none, fields, load size, roughness"
     return Evidence(
         figures,
-        [
-            Plot(
-                "baseline-shift",
-                "Fixed weights under shifts",
-                xlabel,
-                "relative H1 error",
-                series,
-                xscale="linear",
-            )
-        ],
+        [Plot("baseline-shift", title, xlabel, "relative H1 error", series, xscale="linear")],
         [Table("Mean relative error", ["shift", "method", *home.norms], rows)],
-        method=TASK
-        + f"Here $d = 32$, with {tasks} tasks of 50 queries and 1% noise on $u$. The rougher loads "
-        "have deviations that fall as $1/k$ instead of $1/k^2$. No weight changes with the shift. "
-        + WEAK_FORM
-        + "The one-layer model is fitted to its closed-form risk in each norm.",
+        method=f"{SINE_TASK}Here $d = 32$, with {tasks} tasks of 50 queries and 1% noise on $u$. The rougher "
+        "loads have deviations that fall as $1/k$ instead of $1/k^2$. No weight changes with the shift. "
+        f"{WEAK_FORM}The one-layer model is fitted to its closed-form risk in each norm.",
     )
 
 

@@ -1,29 +1,17 @@
-"""The elliptic task of Cole et al., and the methods that are compared on it."""
+"""The task of Cole et al. (arXiv:2409.12293): -0.1 (a u')' + V u = f on (0, 1), a = e^g_1, V = e^(2 g_2)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-import elliptic
-import icl_theory as icl
-from icl_theory.baseline import condensed_normals
+from elliptic import EllipticFamily, Prompt, SineBasis, encode, predict, project
 
 WAVES = np.pi * np.arange(1, 33)
 DEVIATIONS = 1 / (WAVES**2 + 2)  # of the sine coefficients of the fields and of the loads
-MODES, STEP, DEPTH = 8, 0.01, 32  # of the weak-form method: modes per field, and the doubling head's weights
-TASK = (
-    r"The task is $-0.1\,(a u')' + V u = f$ on $(0, 1)$ in the basis $\sin k \pi x$, with $a = e^{g_1}$ and "
-    r"$V = e^{2 g_2}$. The fields $g$ and the loads have independent normal sine coefficients of deviation "
-    r"$1/(k^2 \pi^2 + 2)$. A long prompt is drawn through the exact law of its Gram matrix. "
-)
-WEAK_FORM = (
-    "The weak-form method is told the family, linearised to 8 + 8 sine modes about $a = V = 1$. It scales "
-    "the prompt to an rms $u$ of 1, tests with $A_0^{-1}$, and runs the doubling head with step 0.01, 32 "
-    "layers and a ridge of $10^{-6}$ plus the squared noise level. Errors are means of unsquared relative "
-    "errors. "
-)
+MODES = 8  # of each field, in the linearised family
 
 
 @dataclass(frozen=True)
@@ -49,8 +37,8 @@ class SineTask:
     decay: float = 1.0
 
     @cached_property
-    def space(self) -> elliptic.SineBasis:
-        return elliptic.SineBasis(self.d, gauss_points=64)
+    def space(self) -> SineBasis:
+        return SineBasis(self.d, gauss_points=64)
 
     @cached_property
     def fields(self) -> NDArray:
@@ -58,11 +46,10 @@ class SineTask:
         return DEVIATIONS[:, None] * np.sin(np.outer(WAVES, self.space.points))
 
     @cached_property
-    def family(self) -> elliptic.EllipticFamily:
+    def family(self) -> EllipticFamily:
+        """The equation linearised about a = V = 1."""
         modes = self.fields[:MODES, None]
-        return elliptic.EllipticFamily(
-            self.space, a=0.1, a_modes=list(0.1 * modes), V=1.0, V_modes=list(2 * modes)
-        )
+        return EllipticFamily(self.space, a=0.1, a_modes=list(0.1 * modes), V=1.0, V_modes=list(2 * modes))
 
     @cached_property
     def nominal(self) -> NDArray:
@@ -88,9 +75,8 @@ class SineTask:
         g_1, g_2 = self.spread * rng.standard_normal((2, tasks, len(WAVES))) @ self.fields
         weights, values, slopes = self.space.weights, self.space.values[0], self.space.gradients[0, :, 0]
         stiffness, mass = (np.einsum("iq,jq->qij", basis, basis * weights) for basis in (slopes, values))
-        return np.linalg.inv(
-            np.tensordot(0.1 * np.exp(g_1), stiffness, 1) + np.tensordot(np.exp(2 * g_2), mass, 1)
-        )
+        a, V = 0.1 * np.exp(g_1), np.exp(2 * g_2)
+        return np.linalg.inv(np.tensordot(a, stiffness, 1) + np.tensordot(V, mass, 1))
 
     def queries(self, rng: np.random.Generator, tasks: int, count: int) -> NDArray:
         return rng.standard_normal((tasks, count, self.d)) @ self.root
@@ -107,18 +93,26 @@ class SineTask:
             for name, weights in self.norms.items()
         }
 
-    def weak_form(self, prompts: Prompts, queries: NDArray, level: float) -> NDArray:
-        """The predictions of the constructed transformer."""
+    def weak_form(self, prompts: Prompts, queries: NDArray, solve: Callable[..., NDArray]) -> NDArray:
+        """Predictions from the linearised family, where `solve(G, b)` gives z for a batch of systems."""
         scales = np.sqrt(np.mean(prompts.solutions**2, axis=(1, 2)))
         systems = [
-            elliptic.encode(self.family, elliptic.Prompt(f / scale, u / scale), self.nominal.T)
+            encode(self.family, Prompt(f / scale, u / scale), self.nominal.T)
             for f, u, scale in zip(prompts.loads, prompts.solutions, scales, strict=True)
         ]
-        G, b = np.array([system.G for system in systems]), np.array([system.b for system in systems])
-        estimates = icl.doubling_head(G, b, DEPTH, step=STEP, ridge=level**2 + 1e-6)
-        return np.array(
-            [
-                elliptic.predict(self.family, elliptic.project(self.family, z)[0], f)
-                for z, f in zip(estimates, queries, strict=True)
-            ]
+        estimates = solve(
+            np.array([system.G for system in systems]), np.array([system.b for system in systems])
         )
+        admissible = [project(self.family, z)[0] for z in estimates]
+        return np.array([predict(self.family, z, f) for z, f in zip(admissible, queries, strict=True)])
+
+
+def condensed_normals(rng: np.random.Generator, tasks: int, pairs: int, d: int) -> NDArray:
+    """The factor R in X = Q R for `pairs` standard normal rows X, drawn directly (Bartlett's decomposition).
+
+    R^T R has the law of X^T X, so at most d rows stand for a prompt of any length.
+    """
+    rows = np.arange(min(pairs, d))
+    factor = np.triu(rng.standard_normal((tasks, len(rows), d)))
+    factor[:, rows, rows] = np.sqrt(rng.chisquare(pairs - rows, (tasks, len(rows))))
+    return factor

@@ -1,6 +1,5 @@
 """The main theorem on finite-element prompts: its depth term, its architecture term, and the whole bound."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +8,7 @@ import numpy as np
 import icl_theory as icl
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import near, slope_figure, worst
-from iclpde.claims._rate_study import SETTING, covered, forward_pass, hypotheses, sample, tight
+from iclpde.claims.rates._study import SETTING, covered, forward_pass, hypotheses, sample, tight
 from iclpde.evidence import Evidence, Figure, Table
 from iclpde.study import Design, sweeps
 from iclpde.study.plots import budget_plot, rate_plot, rms
@@ -17,6 +16,7 @@ from iclpde.study.subjects import Reference
 
 REFERENCE, SMALL = Reference(), Reference(cells=8, spread=0.1, dual=True)
 ERRORS = ("error", "error deviation", "depth error", "depth error in H")
+TABLED = ("error", "bound", "first theorem")
 
 
 def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
@@ -32,32 +32,16 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
     L, parts, rho = np.array(linear.x), records["depth error in H"][0].T, records["rho"][0, 0]
     late = L[-1] / 4 <= L  # by then the slowest direction leads
     slopes = [icl.fit_rate(L[late], part[late] ** 2, floor=1e-26, geometric=True).slope for part in parts]
+    decay, limits = np.median(slopes / np.log(rho**2)), {"predicted": 1, "at_least": 0.999, "at_most": 1.15}
+    over_floor = np.median(records["error"][0, -1] / doubled["error"][0, -1])
+    heads = {"linear heads": records, "doubling head": doubled}
+    shares = {name: run["depth error"] / (run["depth bound"] + 1e-13) for name, run in heads.items()}
     return Evidence(
         [
-            Figure(
-                "median decay per layer over that of rho^2",
-                np.median(slopes / np.log(rho**2)),
-                predicted=1,
-                at_least=0.999,
-                at_most=1.15,
-            ),
-            worst(
-                "linear heads: worst depth part / bound",
-                records["depth error"] / (records["depth bound"] + 1e-13),
-                1.0,
-            ),
-            worst(
-                "doubling head: worst depth part / bound",
-                doubled["depth error"] / (doubled["depth bound"] + 1e-13),
-                1.0,
-            ),
-            Figure(
-                "median error at the last depth over the statistical floor",
-                np.median(records["error"][0, -1] / doubled["error"][0, -1]),
-                **near(1, 0.01),
-            ),
-            covered("linear heads", records, draws),
-            covered("doubling head", doubled, draws),
+            Figure("median decay per layer over that of rho^2", decay, **limits),
+            *(worst(f"{name}: worst depth part / bound", share, 1.0) for name, share in shares.items()),
+            Figure("median error at the last depth over the statistical floor", over_floor, **near(1, 0.01)),
+            *(covered(name, run, draws) for name, run in heads.items()),
             hypotheses(records, doubled),
             forward_pass(records, doubled),
         ],
@@ -68,9 +52,8 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
     )
 
 
-def architecture(
-    seed: int, size: Size, softmax: Callable[..., icl.Routing] = icl.mirrored_softmax
-) -> Evidence:
+def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
+    softmax = icl.mirrored_softmax if mirrored else icl.signed_softmax
     tasks, draws = size.pick((6, 8), sample(size), sample(size))
     sweep = sweeps.by_temperature(REFERENCE, Design(sweeps.PAIRS, 2000, "softmax", softmax=softmax))
     records, taus = sweep.run(REFERENCE, seed, tasks, draws), np.array(sweep.x)
@@ -85,9 +68,8 @@ def architecture(
             forward_pass(records),
         ],
         [rate_plot(sweep, records)],
-        method=f"{tasks} tasks with 16 pairs, {draws} draws of the noise and 2000 layers of mirrored "
-        f"softmax. The "
-        "architecture part is the distance from the layers' limit to the ridge solution. " + SETTING,
+        method=f"{tasks} tasks with 16 pairs, {draws} draws of the noise and 2000 layers of mirrored softmax. "
+        "The architecture part is the distance from the layers' limit to the ridge solution. " + SETTING,
     )
 
 
@@ -103,18 +85,11 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
             noisier = sweep.run(replace(subject, noise=true_noise), seed, tasks, draws)
             records |= {key: noisier[key] for key in ERRORS}
         # The rare prompt outside the hypotheses has no bound to compare with, and is counted below.
-        inside = {
-            key: rms(np.where(records["holds"], records[key], 0)[0])
-            for key in ("error", "bound", "first theorem")
-        }
-        figures += [
-            covered(name, records, draws),
-            tight(name, records, draws, factor),
-        ]
-        plots.append(
-            replace(rate_plot(sweep, records), name=name.replace(" ", "-"), title=f"The bound on the {name}")
-        )
-        rows += [[name, *row] for row in zip(lengths, *inside.values(), strict=True)]
+        inside = [rms(np.where(records["holds"], records[key], 0)[0]) for key in TABLED]
+        figures += [covered(name, records, draws), tight(name, records, draws, factor)]
+        plot = rate_plot(sweep, records)
+        plots.append(replace(plot, name=name.replace(" ", "-"), title=f"The bound on the {name}"))
+        rows += [[name, *row] for row in zip(lengths, *inside, strict=True)]
         runs.append(records)
 
     subject, few = size.pick(Reference(cells=4), REFERENCE, REFERENCE), size.pick(2, tasks // 2, tasks // 2)
@@ -127,9 +102,8 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
         runs.append(other.run(subject, seed, few, draws // 2))
         figures.append(covered(name, runs[-1], draws // 2))
         if other.meshes:  # the Galerkin term would hide a fault in the others
-            figures.append(
-                covered(f"{name}, without Galerkin", runs[-1], draws // 2, "estimation", "estimation bound")
-            )
+            label = f"{name}, without Galerkin"
+            figures.append(covered(label, runs[-1], draws // 2, "estimation", "estimation bound"))
         plots.append(draw(other, runs[-1]))
     return Evidence(
         [*figures, hypotheses(*runs), forward_pass(*runs)],
@@ -161,7 +135,7 @@ CLAIMS = [
         source=r"The last term of the bound that Aiad and Han aim for in Section 3, with its rate",
         origin=Origin.OURS,
         measure=architecture,
-        control=partial(architecture, softmax=icl.signed_softmax),
+        control=partial(architecture, mirrored=False),
         proof="mirrored-softmax",
     ),
     Claim(

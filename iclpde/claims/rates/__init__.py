@@ -1,0 +1,1 @@
+"""The rates and bounds of the main theorem, and of trained weights."""

@@ -1,0 +1,1 @@
+"""What training finds, and the one-layer baseline of Cole et al."""
