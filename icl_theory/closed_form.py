@@ -31,7 +31,7 @@ class Layers:
         """The spectral radius of I - B H."""
         return float(abs(1 - np.linalg.eigvalsh(self._preconditioned(self.G)[0])).max())
 
-    def with_condition_number(self, kappa: float) -> "Layers":
+    def with_condition_number(self, kappa: float) -> Layers:
         """With the B that spreads the eigenvalues of B H geometrically from 1 / kappa to 1."""
         gains, vectors = np.linalg.eigh(self._preconditioned(self.G)[0])
         wanted = np.geomspace(1 / kappa, 1, len(gains))

@@ -34,7 +34,7 @@ class Layout(NamedTuple):
     evidence: NDArray
 
     @classmethod
-    def of(cls, unknowns: int, evidence: bool = False) -> "Layout":
+    def of(cls, unknowns: int, evidence: bool = False) -> Layout:
         return cls(*channels(unknowns, 1, 1, 1, unknowns, unknowns, unknowns if evidence else 0))
 
 

@@ -20,11 +20,11 @@ class Moments:
     c: NDArray
 
     @classmethod
-    def of(cls, G: NDArray, b: NDArray) -> "Moments":
+    def of(cls, G: NDArray, b: NDArray) -> Moments:
         rows = G.shape[-2]
         return cls(np.moveaxis(normal_matrix(G) / rows, 0, -1).copy(), (moment(G, b) / rows).T.copy())
 
-    def __getitem__(self, tasks: NDArray) -> "Moments":
+    def __getitem__(self, tasks: NDArray) -> Moments:
         return Moments(self.H.take(tasks, axis=-1), self.c.take(tasks, axis=-1))
 
     def times(self, z: NDArray) -> NDArray:

@@ -24,7 +24,7 @@ class Systems:
     def solution(self) -> NDArray:
         return direct_solution(self.G, self.b, self.ridge)
 
-    def first(self, tasks: int) -> "Systems":
+    def first(self, tasks: int) -> Systems:
         return Systems(self.G[:tasks], self.b[:tasks], self.z[:tasks], self.ridge)
 
     def relative_error(self, z: NDArray) -> NDArray:
