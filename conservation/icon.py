@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 from conservation.identification.pairs import noise_level
 from conservation.lanes import WIDE_VECTORS
@@ -20,6 +21,7 @@ from iclpde_errors import InputError
 
 # (orientation of x, sign of u, shift in cells). Each turns a prompt into another valid one, which we call a view.
 SYMMETRIES = np.array([(1, 1, 0), (-1, 1, 1), (1, -1, 2), (-1, -1, 3)])
+GPU_BATCH = 64  # prompts at a time. A CPU is fastest with one
 
 
 def named(method: str | os.PathLike[str] | Checkpoint) -> Checkpoint:
@@ -60,21 +62,28 @@ def _views(network: Network, cells: int) -> tuple[np.ndarray, np.ndarray]:
     return (orientation * np.arange(cells) + shift) % cells, sign.astype(np.float32)
 
 
-@jax.jit(compiler_options=WIDE_VECTORS)
-def _encode(network: Network, conditions: Array, qois: Array, used: Array, reverse: Array) -> Any:
-    def view(order: Any, sign: Any) -> Any:
-        return network.encode(sign * conditions[:, order], sign * qois[:, order], used, reverse, jnp.float32)
+@jax.jit(static_argnames="dtype", compiler_options=WIDE_VECTORS)
+def _encode(
+    network: Network, conditions: Array, qois: Array, used: Array, reverse: Array, dtype: DTypeLike
+) -> Any:
+    """What the network keeps of the examples, for each prompt and view."""
 
-    return jax.vmap(view)(*_views(network, qois.shape[-1]))
+    def prompt(conditions: Array, qois: Array) -> Any:
+        def view(order: Any, sign: Any) -> Any:
+            return network.encode(sign * conditions[:, order], sign * qois[:, order], used, reverse, dtype)
+
+        return jax.vmap(view)(*_views(network, qois.shape[-1]))
+
+    return jax.vmap(prompt)(conditions, qois)
 
 
-@jax.jit(compiler_options=WIDE_VECTORS)
-def _step(network: Network, contexts: Any, u: Array) -> Array:
-    """One stride from u: the mean of the views' answers, each turned back."""
-    order, sign = _views(network, len(u))
-    decode = jax.vmap(lambda context, view: network.decode(context, view[None], jnp.float32)[0])
-    answers = sign * decode(contexts, sign * u[order])
-    return jnp.take_along_axis(answers, np.argsort(order), axis=1).mean(axis=0)
+@jax.jit(static_argnames="dtype", compiler_options=WIDE_VECTORS)
+def _step(network: Network, contexts: Any, u: Array, dtype: DTypeLike) -> Array:
+    """One stride from each prompt's u: the mean of the views' answers, each turned back."""
+    order, sign = _views(network, u.shape[-1])
+    decode = jax.vmap(jax.vmap(lambda context, view: network.decode(context, view[None], dtype)[0]))
+    answers = sign * decode(contexts, sign * u[:, order])
+    return jnp.take_along_axis(answers, np.argsort(order)[None], axis=-1).mean(axis=1)
 
 
 def roll_out(
@@ -89,8 +98,8 @@ def roll_out(
 ) -> np.ndarray:
     """(prompts, examples, cells) twice and (prompts, cells) -> (prompts, steps, cells), on the network's grid.
 
-    The network sees each prompt mapped onto [-radius, radius], or as it is if `radius` is None or if its
-    training never changed variables.
+    The network sees each prompt mapped onto [-radius, radius], or as it is if `radius` is None. A baseline
+    always sees it as it is, since its one operator does not survive a change of variables.
     """
     if reverse and not runs_backward(checkpoint):
         raise InputError(
@@ -98,19 +107,26 @@ def roll_out(
             "time. Use flux, icon or icon-cubic."
         )
     centre, unit = 0.0, 1.0
-    if radius is not None and checkpoint.plan.recipe.rescaled:
+    if radius is not None and not isinstance(checkpoint.network, SingleOperator):
         frames = np.concatenate([conditions, qois, question[:, None]], axis=1)
         centre, unit = change_of_variables(frames, radius)
-    scaled = [((u - centre) / unit).astype(np.float32) for u in (conditions, qois, question[:, None])]
+    conditions, qois, starts = (
+        ((u - centre) / unit).astype(np.float32) for u in (conditions, qois, question[:, None])
+    )
     network, count = checkpoint.network, qois.shape[1]
     # Tuning: a short prompt is filled up with unused repeats, so that every length shares one compilation.
     slots = np.arange(max(count, EXAMPLES) if isinstance(network, CompactIcon) else count)
     shown, used = slots % count, slots < count
+    # On a GPU, a network that was trained in float16 predicts in it too. bfloat16 would cost accuracy.
+    dtype = checkpoint.plan.dtype if checkpoint.plan.precision == "float16" else jnp.float32
+    batch = GPU_BATCH if jax.default_backend() != "cpu" and len(question) > 1 else 1
     answers = np.empty((len(question), steps, question.shape[-1]))
-    for answer, condition, qoi, (u,) in zip(answers, *scaled, strict=True):
-        contexts = _encode(network, condition[shown], qoi[shown], used, np.bool_(reverse))
+    for first in range(0, len(question), batch):
+        prompts = np.arange(first, first + batch) % len(question)
+        examples = conditions[prompts][:, shown], qois[prompts][:, shown]
+        contexts, u = _encode(network, *examples, used, np.bool_(reverse), dtype), starts[prompts, 0]
         for step in range(steps):
-            answer[step] = u = _step(network, contexts, u)
+            answers[prompts, step] = u = _step(network, contexts, u, dtype)
     answers = centre + unit * answers
     if isinstance(network, CompactIcon):  # it keeps mass only to the round-off of float32
         answers += question.mean(axis=-1)[:, None, None] - answers.mean(axis=-1, keepdims=True)

@@ -28,8 +28,19 @@ _initial_fields = jax.jit(fields.initial_fields, static_argnums=1)
 _dissipation = eqx.filter_jit(weno.dissipation)
 
 
+def _trained_rescaled(method: Any) -> bool:
+    if method in ("flux", "hold"):
+        return False
+    from conservation.icon import named  # Optax and the networks load only when they are needed
+
+    return named(method).plan.recipe.rescaled > 0
+
+
 def predictor(method: Any, **options: Any) -> Predictor:
-    """Any method of `predict`, told by default that the ends are periodic; or "hold", which predicts no change."""
+    """Any method of `predict`, told by default that the ends are periodic; or "hold", which predicts no change.
+
+    A network that was trained without the change of variables is by default tested without it.
+    """
 
     def answer(*prompt: np.ndarray, steps: int, reverse: bool) -> np.ndarray:
         if method == "hold":
@@ -37,7 +48,7 @@ def predictor(method: Any, **options: Any) -> Predictor:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # a poor fit shows in the score
             return predict(*prompt, method=method, steps=steps, reverse=reverse, **options)
 
-    options = {"boundary": "periodic"} | options
+    options = {"boundary": "periodic", "radius": 1.0 if _trained_rescaled(method) else None} | options
     return answer  # type: ignore[return-value]
 
 

@@ -29,7 +29,7 @@ def causal_effects(seed: int, preset: str, cells: int, leak: bool = False) -> np
     @jax.jit
     def predictions(network: PaperIcon, pairs: jax.Array) -> jax.Array:
         qois = jnp.roll(pairs[:, 1], -1, axis=0) if leak else pairs[:, 1]
-        return network.next_functions(pairs[:, 0], qois, range(1, 6), jnp.float32)
+        return network.next_functions(pairs[:, 0], qois, jnp.float32)
 
     base, nudges = predictions(network, pairs), np.eye(12, dtype=np.float32).reshape(12, 6, 2, 1)
     return np.array([np.abs(predictions(network, pairs + nudge) - base).max(axis=1) for nudge in nudges])

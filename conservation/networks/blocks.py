@@ -1,6 +1,6 @@
 """What the networks share: their description, their interface, and layers.
 
-Weights are float32. A layer multiplies in the precision of its input, so a GPU can train in bfloat16.
+Weights are float32. A layer multiplies in the precision of its input, so a GPU can train in 16 bits.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 Layer = TypeVar("Layer")
 EXAMPLES = 5  # in a training prompt
@@ -28,6 +28,7 @@ class Architecture:
     example_layers: int = 0  # of the compact network
     modes: int = 0  # Fourier modes, of the two baselines
     cells: int = 100
+    folded: bool = False  # of the paper's network, whose module explains it
 
 
 class Prompt(NamedTuple):
@@ -60,6 +61,11 @@ def normal(key: Array, shape: tuple[int, ...], deviation: float) -> Array:
     return deviation * jax.random.normal(key, shape, jnp.float32)
 
 
+def _precision(x: Array) -> str | None:
+    """Without "highest", a GPU keeps three digits of a float32 product."""
+    return "highest" if x.dtype == jnp.float32 else None
+
+
 class Dense(eqx.Module):
     weight: Array  # (inputs, outputs)
     bias: Array
@@ -69,9 +75,7 @@ class Dense(eqx.Module):
         self.bias = jnp.zeros(outputs, jnp.float32)
 
     def __call__(self, x: Array) -> Array:
-        # Without "highest", a GPU keeps three digits of a float32 product.
-        precision = "highest" if x.dtype == jnp.float32 else None
-        return jnp.matmul(x, self.weight.astype(x.dtype), precision=precision) + self.bias.astype(x.dtype)
+        return jnp.matmul(x, self.weight.astype(x.dtype), precision=_precision(x)) + self.bias.astype(x.dtype)
 
 
 def standardise(x: Array) -> Array:
@@ -79,17 +83,41 @@ def standardise(x: Array) -> Array:
     return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + 1e-6)
 
 
+def _scores(queries: Array, keys: Array, dtype: DTypeLike) -> Array:
+    return jnp.einsum(
+        "...qhsd,...khd->...hqsk", queries, keys, precision=_precision(keys), preferred_element_type=dtype
+    )
+
+
+@jax.custom_jvp
+def _attention_weights(queries: Array, keys: Array, bias: Array) -> Array:
+    scores = _scores(queries, keys, jnp.float32) * keys.shape[-1] ** -0.5
+    return jax.nn.softmax(scores + bias).astype(keys.dtype)
+
+
+@_attention_weights.defjvp
+def _attention_weights_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    # Tuning: the usual rule would keep the scores in float32 for the gradient, and multiply in float32.
+    (queries, keys, _), (d_queries, d_keys, d_bias) = primals, tangents
+    weights = _attention_weights(*primals)
+    d_scores = _scores(d_queries, keys, keys.dtype) + _scores(queries, d_keys, keys.dtype)
+    change = d_scores.astype(jnp.float32) * keys.shape[-1] ** -0.5 + d_bias
+    change -= (weights * change).sum(axis=-1, keepdims=True)
+    return weights, (weights * change).astype(keys.dtype)
+
+
 def attend(queries: Array, keys: Array, values: Array, bias: Array | float = 0.0) -> Array:
-    """Softmax attention on (..., tokens, heads, size). `bias` is added to the (..., heads, query, key) scores."""
-    precision = "highest" if queries.dtype == jnp.float32 else None
-    scaled = queries * queries.shape[-1] ** -0.5
-    scores = jnp.einsum("...qhd,...khd->...hqk", scaled, keys, precision=precision)
-    weights = jax.nn.softmax(scores.astype(jnp.float32) + bias).astype(values.dtype)
-    mixed = jnp.einsum("...hqk,...khd->...qhd", weights, values, precision=precision)
-    return mixed.reshape(*mixed.shape[:-2], -1)
+    """Softmax attention on (..., tokens, heads, size). `bias` is added to the (..., heads, query, key) scores.
+
+    Keys and values may have a single head, which all heads of the queries then share.
+    """
+    queries = queries.reshape(*queries.shape[:-2], keys.shape[-2], -1, keys.shape[-1])
+    weights = _attention_weights(queries, keys, jnp.atleast_1d(jnp.float32(bias))[..., None, :])
+    mixed = jnp.einsum("...hqsk,...khd->...qhsd", weights, values, precision=_precision(values))
+    return mixed.reshape(*mixed.shape[:-3], -1)
 
 
-def hide(visible: Array) -> Array:
+def hide(visible: ArrayLike) -> Array:
     """A mask as an attention bias."""
     return jnp.where(visible, jnp.float32(0), jnp.float32(-1e9))
 

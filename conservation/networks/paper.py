@@ -1,4 +1,11 @@
-"""The in-context operator network of Yang and Osher (2024): a token per cell, and each QoI from what precedes it."""
+"""The in-context operator network of Yang and Osher (2024): a token per cell, and each QoI from what precedes it.
+
+No token sees a later pair, so a prompt can be read in parts. What later tokens need of earlier ones is kept in a
+memory, and a rollout reads its examples once.
+
+If each head is as wide as the model, as in the paper, then W_K can be multiplied into W_Q and W_V into W_O.
+A *folded* network stores only those products. It computes the same functions, with the tokens as keys and values.
+"""
 
 import equinox as eqx
 import jax
@@ -19,42 +26,52 @@ from conservation.networks.blocks import (
     split_heads,
     stack,
     standardise,
-    through,
 )
 from iclpde_errors import InputError
 
 CONDITION, QOI, QUERY = ROLES = range(3)
+Memory = list[
+    tuple[Array, Array]
+]  # for each layer, the keys and values of the conditions and QoIs read so far
 
 
-def visibility(pair: Array, role: Array) -> Array:
+def visibility(pair: np.ndarray, role: np.ndarray) -> np.ndarray:
     """Whether each token (row) sees each other (column), given every token's pair and role."""
     earlier, same = pair[:, None] > pair, pair[:, None] == pair
     own_pair = (role == CONDITION) | ((role[:, None] == QOI) & (role == QOI))
-    return (earlier & (role != QUERY)) | (same & own_pair) | jnp.eye(len(pair), dtype=bool)
+    return (earlier & (role != QUERY)) | (same & own_pair) | np.eye(len(pair), dtype=bool)
 
 
 class Block(eqx.Module):
     """Self-attention and a GELU network, with layer norm after each residual sum."""
 
-    qkv: Dense
+    qkv: Dense  # if folded, it gives the queries alone
     out: Dense
     up: Dense
     down: Dense
     gains: Array
     offsets: Array
     heads: int = eqx.field(static=True)
+    folded: bool = eqx.field(static=True)
 
     def __init__(self, size: Architecture, key: Array) -> None:
         keys, inner = jax.random.split(key, 4), size.heads * size.head_size
-        self.qkv, self.out = Dense(size.width, 3 * inner, keys[0]), Dense(inner, size.width, keys[1])
+        self.qkv = Dense(size.width, inner if size.folded else 3 * inner, keys[0])
+        self.out = Dense(inner, size.width, keys[1])
         self.up, self.down = Dense(size.width, size.hidden, keys[2]), Dense(size.hidden, size.width, keys[3])
         self.gains, self.offsets = (jnp.full((2, size.width), value, jnp.float32) for value in (1, 0))
-        self.heads = size.heads
+        self.heads, self.folded = size.heads, size.folded
 
-    def __call__(self, x: Array, mask: Array, dtype: DTypeLike) -> Array:
-        queries, keys, values = split_heads(self.qkv(x.astype(dtype)), 3, self.heads)
-        x = standardise(x + self.out(attend(queries, keys, values, mask))) * self.gains[0] + self.offsets[0]
-        x = x + self.down(jax.nn.gelu(self.up(x.astype(dtype))))
+    def project(self, x: Array, rows: slice) -> tuple[Array, Array, Array]:
+        """The queries of the tokens x[rows], and the keys and values of all."""
+        if self.folded:
+            return split_heads(self.qkv(x[rows]), 1, self.heads)[0], x[:, None], x[:, None]
+        queries, keys, values = split_heads(self.qkv(x), 3, self.heads)
+        return queries[rows], keys, values
+
+    def __call__(self, x: Array, attended: Array) -> Array:
+        x = standardise(x + self.out(attended)) * self.gains[0] + self.offsets[0]
+        x = x + self.down(jax.nn.gelu(self.up(x.astype(attended.dtype))))
         return standardise(x) * self.gains[1] + self.offsets[1]
 
 
@@ -72,33 +89,68 @@ class PaperIcon(Network):
         self.places = normal(keys[2], (EXAMPLES + 1, len(ROLES), size.width), 1.0)
         self.blocks = stack(lambda key: Block(size, key), size.layers, keys[3])
 
-    def next_functions(self, conditions: Array, qois: Array, asked: range, dtype: DTypeLike) -> Array:
-        """Equation (2): the QoIs of the `asked` pairs, each from its condition and the pairs before it."""
-        if len(conditions) > len(self.places):
-            raise InputError(
-                f"The prompt has {len(conditions) - 1} examples, but the paper's network holds {EXAMPLES}. "
-                "Drop some, or use a compact network."
-            )
-        cells = conditions.shape[1]
-        functions = [(i, CONDITION) for i in range(len(conditions))] + [(i, QOI) for i in range(len(qois))]
-        pair, role = jnp.repeat(np.array(functions + [(i, QUERY) for i in asked]).T, cells, axis=1)
-        values = jnp.concatenate([conditions, qois, jnp.zeros((len(asked), cells), jnp.float32)])
-        x = jnp.broadcast_to(jnp.arange(cells, dtype=jnp.float32) / cells, values.shape)
-        tokens = self.embed(jnp.stack([x.ravel(), values.ravel()], axis=-1)) + self.places[pair, role]
-        mask = hide(visibility(pair, role))
-        tokens = through(self.blocks, tokens, lambda block, tokens: block(tokens, mask, dtype))
-        return self.head(tokens[-len(asked) * cells :]).reshape(len(asked), cells)
+    def read(
+        self, memory: Memory, functions: dict[tuple[int, int], Array], dtype: DTypeLike
+    ) -> tuple[Array, Memory]:
+        """Read functions, by (pair, role) and with the queries last. Gives their answers, and the longer memory."""
+        u = jnp.stack(list(functions.values()))
+        cells, past = u.shape[1], len(memory[0][0]) if memory else 0
+        pair, role = np.repeat(np.array(list(functions)).T, cells, axis=1)
+        x = jnp.broadcast_to(jnp.arange(cells, dtype=jnp.float32) / cells, u.shape)
+        places = jnp.stack([self.places[place] for place in functions])
+        tokens = (self.embed(jnp.stack([x, u], axis=-1)) + places[:, None]).reshape(u.size, -1)
+
+        spare = (
+            -(past + u.size) % 8
+        )  # Tuning: a GPU is fast only on multiples of 8, so add keys that none sees
+        visible = np.pad(visibility(pair, role), ((0, 0), (past, spare)), constant_values=((0, 0), (1, 0)))
+        asked, layers, longer = int(np.sum(role == QUERY)), len(self.blocks.gains), []
+        kept = past + u.size - asked
+        for layer in range(layers):
+            block = jax.tree.map(lambda weights, layer=layer: weights[layer], self.blocks)
+            rows = slice(-asked if layer == layers - 1 else 0, None)  # in the end only the queries matter
+            queries, keys, values = block.project(tokens.astype(dtype), rows)
+            if memory:
+                keys, values = jnp.vstack([memory[layer][0], keys]), jnp.vstack([memory[layer][1], values])
+            longer.append((keys[:kept], values[:kept]))
+            keys, values = (jnp.pad(part, ((0, spare), (0, 0), (0, 0))) for part in (keys, values))
+            tokens = block(tokens[rows], attend(queries, keys, values, hide(visible[rows])))
+        return self.head(tokens[:asked]).reshape(asked // cells, cells), longer
+
+    def next_functions(self, conditions: Array, qois: Array, dtype: DTypeLike) -> Array:
+        """Equation (2): every QoI but the first, each from its condition and the pairs before it."""
+        count, cells = qois.shape
+        # Tuning: reading pair by pair skips most masked scores, which repays its longer code on all but tiny grids.
+        parts = [[i] for i in range(count)] if cells > 20 else [list(range(count))]
+        memory: Memory = []
+        answers = []
+        for part in parts:
+            functions = {(i, CONDITION): conditions[i] for i in part}
+            functions |= {(i, QOI): qois[i] for i in part if i < count - 1}
+            functions |= {(i, QUERY): jnp.zeros_like(qois[i]) for i in part if i > 0}
+            answer, memory = self.read(memory, functions, dtype)
+            answers.append(answer)
+        return jnp.concatenate(answers)
 
     def encode(
-        self, conditions: Array, qois: Array, used: Array, reverse: Array, dtype: DTypeLike
-    ) -> tuple[Array, Array]:
-        return conditions, qois
+        self, conditions: Array, qois: Array, used: object, reverse: object, dtype: DTypeLike
+    ) -> Memory:
+        if len(qois) > EXAMPLES:
+            raise InputError(
+                f"The prompt has {len(qois)} examples, but the paper's network holds {EXAMPLES}. "
+                "Drop some, or use a compact network."
+            )
+        by_role = {CONDITION: conditions, QOI: qois}
+        functions = {(i, role): u[i] for i in range(len(qois)) for role, u in by_role.items()}
+        return self.read([], functions, dtype)[1]
 
-    def decode(self, context: tuple[Array, Array], questions: Array, dtype: DTypeLike) -> Array:
-        conditions, qois = context
-        last = range(len(qois), len(qois) + 1)
-        answer = jax.vmap(lambda u: self.next_functions(jnp.vstack([conditions, u]), qois, last, dtype)[0])
-        return answer(questions)
+    def decode(self, context: Memory, questions: Array, dtype: DTypeLike) -> Array:
+        pair = len(context[0][0]) // (2 * questions.shape[-1])
+
+        def answer(u: Array) -> Array:
+            return self.read(context, {(pair, CONDITION): u, (pair, QUERY): jnp.zeros_like(u)}, dtype)[0][0]
+
+        return jax.vmap(answer)(questions)
 
     def trained_outputs(self, prompt: Prompt, dtype: DTypeLike) -> Array:
-        return self.next_functions(prompt.conditions, prompt.qois, range(1, len(prompt.qois)), dtype)
+        return self.next_functions(prompt.conditions, prompt.qois, dtype)

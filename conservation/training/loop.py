@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
+from jax.typing import DTypeLike
 
 from conservation.lanes import STENCIL_OPTIONS, WIDE_VECTORS
 from conservation.networks import Network, build
@@ -18,6 +19,7 @@ from conservation.networks.blocks import Prompt
 from conservation.training.checkpoints import Checkpoint, load, shipped
 from conservation.training.data import Pool, Recipe, draw_prompt, solve_pool
 from conservation.training.devices import require_one_run, sharding
+from conservation.training.head_start import head_start
 from conservation.training.losses import BOTH_WAYS, LOSSES, errors
 from conservation.training.plans import PRESETS, Plan, optimiser
 from iclpde_errors import InputError
@@ -44,7 +46,8 @@ _solve_pool = jax.jit(solve_pool, static_argnums=(1, 2), compiler_options=STENCI
 def start(plan: Plan) -> Checkpoint:
     """A run at step 0."""
     key = _key(plan.seed, WEIGHTS)
-    network = shipped(plan.start_from).network if plan.start_from else _build(plan.network, key)
+    initial = head_start if plan.head_start else _build
+    network = shipped(plan.start_from).network if plan.start_from else initial(plan.network, key)
     return Checkpoint(plan, network, jax.jit(optimiser(plan.optimiser).init)(network), step=0, seconds={})
 
 
@@ -67,10 +70,19 @@ def start_or_resume(path: Path, preset: str | None = None, **changes: Any) -> Ch
 
 
 def descend(
-    network: Network, state: Any, loss: Callable[[Network], Array], method: optax.GradientTransformation
+    network: Network,
+    state: Any,
+    loss: Callable[[Network], Array],
+    method: optax.GradientTransformation,
+    dtype: DTypeLike = jnp.float32,
 ) -> tuple[Network, Any, Array]:
-    """One optimiser step, and the loss before it."""
-    value, gradient = jax.value_and_grad(loss)(network)
+    """One optimiser step, and the loss before it. `dtype` is that of the products in the loss."""
+    value, pull_back = jax.vjp(loss, network)
+    scale = 2.0**15 if dtype == jnp.float16 else 1.0  # or float16 would round most of the gradient to zero
+    gradient = jax.tree.map(lambda part: part / scale, pull_back(jnp.full_like(value, scale))[0])
+    if dtype == jnp.float16:  # a rare batch overflows, and is left out
+        finite = jnp.isfinite(optax.tree.norm(gradient))
+        gradient = jax.tree.map(lambda part: jnp.where(finite, part, 0), gradient)
     updates, state = method.update(gradient, state, network)  # type: ignore[arg-type]
     return optax.apply_updates(network, updates), state, value  # type: ignore[arg-type, return-value]
 
@@ -81,18 +93,18 @@ def _draw(pool: Pool, seed: int, stream: int, index: int, recipe: Recipe, count:
     return jax.vmap(lambda key: draw_prompt(key, pool, recipe))(keys)
 
 
-@jax.jit(static_argnames=("loss", "method"), compiler_options=WIDE_VECTORS)
+@jax.jit(static_argnames="plan", compiler_options=WIDE_VECTORS)
 def _step(
-    network: Network, state: Any, prompts: Prompt, step: int, steps: int, rate: float, loss: str, method: str
+    network: Network, state: Any, prompts: Prompt, step: int, steps: int, rate: float, plan: Plan
 ) -> tuple[Network, Any, Array]:
     prompts = jax.lax.with_sharding_constraint(prompts, sharding("prompts"))
-    dtype = jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    progress = jnp.float32(step / steps)
+    dtype, progress = plan.dtype, jnp.float32(step / steps)
 
     def mean_loss(network: Network) -> Array:
-        return jax.vmap(lambda prompt: LOSSES[loss](network, prompt, progress, dtype))(prompts).mean()
+        return jax.vmap(lambda prompt: LOSSES[plan.loss](network, prompt, progress, dtype))(prompts).mean()
 
-    stepped = descend(network, state, mean_loss, optimiser(method, rate, steps))
+    method = optimiser(plan.optimiser, rate, steps, head_start=plan.head_start)
+    stepped = descend(network, state, mean_loss, method, dtype)
     return jax.lax.with_sharding_constraint(stepped, sharding())
 
 
@@ -123,15 +135,14 @@ def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100)
     few = replace(recipe, fluxes=min(recipe.fluxes, HELD_OUT_FLUXES))
     held_out = _draw(_solve_pool(_key(0, HELD_OUT), few, cells), 0, HELD_OUT, 1, few, HELD_OUT_PROMPTS)
     network, state = jax.device_put((checkpoint.network, checkpoint.optimiser_state), sharding())
+    compiled = replace(plan, steps=1, learning_rate=1, seed=0)  # runs that differ in these share their code
     losses, pool = [], None
     for step in range(checkpoint.step, last):
         if pool is None or step % steps_per_pool == 0:
             key = _key(seed, POOLS, step // steps_per_pool)
             pool = jax.device_put(_solve_pool(key, recipe, cells), sharding())
         prompts = _draw(pool, seed, PROMPTS, step, recipe, plan.batch)
-        network, state, loss = _step(
-            network, state, prompts, step, plan.steps, plan.learning_rate, plan.loss, plan.optimiser
-        )
+        network, state, loss = _step(network, state, prompts, step, plan.steps, plan.learning_rate, compiled)
         losses.append(loss)
         if (step + 1) % every == 0 or step + 1 == last:
             mean_loss, losses = float(np.mean(jax.device_get(losses))), []

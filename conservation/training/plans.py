@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Literal
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
@@ -26,6 +27,8 @@ class Plan:
     learning_rate: float = 1e-4
     seed: int = 0
     start_from: str | None = None  # shipped weights, in place of random ones
+    head_start: bool = False  # for a folded network: see the module of that name
+    precision: Literal["bfloat16", "float16"] = "bfloat16"  # of the products on a GPU
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch", "learning_rate"):
@@ -37,6 +40,11 @@ class Plan:
             raise InputError(f"The loss is {self.loss!r}, but it must be one of {', '.join(LOSSES)}.")
         if self.loss in BOTH_WAYS and self.network.kind not in ("compact", "paper"):
             raise InputError(f"The {self.loss} loss needs a network that learns both directions in context.")
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        """Of the products in training. A CPU gains nothing from fewer bits."""
+        return jnp.dtype("float32" if jax.default_backend() == "cpu" else self.precision)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -55,7 +63,15 @@ def learning_rate(name: str, peak: Any, steps: Any, step: Any) -> Any:
     return jnp.float32(peak * jnp.where(step < warm_up, step / warm_up, share))
 
 
-def optimiser(name: str, peak_rate: Any = 0.0, steps: Any = 1) -> optax.GradientTransformation:
+def _slow_first_block(updates: Any, weights: Any) -> Any:
+    """After a head start the first block's weights nearly cancel, and full steps would upset that."""
+    slowed = jax.tree.map(lambda update: update.at[0].mul(0.05), updates.blocks)
+    return eqx.tree_at(lambda network: network.blocks, updates, slowed)
+
+
+def optimiser(
+    name: str, peak_rate: Any = 0.0, steps: Any = 1, *, head_start: bool = False
+) -> optax.GradientTransformation:
     """The paper's Table 2 ("adamw"), or Muon. `peak_rate` and `steps` may be JAX tracers."""
     rate = partial(learning_rate, name, peak_rate, steps)
     if name == "adamw":
@@ -69,7 +85,8 @@ def optimiser(name: str, peak_rate: Any = 0.0, steps: Any = 1) -> optax.Gradient
     muon = optax.contrib.muon(
         rate, weight_decay=0.05, consistent_rms=0.2, muon_weight_dimension_numbers=matrices
     )
-    return optax.chain(optax.clip_by_global_norm(1), muon)
+    slowed = optax.stateless(_slow_first_block) if head_start else optax.identity()
+    return optax.chain(optax.clip_by_global_norm(1), muon, slowed)
 
 
 _PROMPTS = Recipe(
@@ -109,11 +126,22 @@ _FNO = Architecture("fno", width=24, layers=4, hidden=48, modes=20)
 _PAPER_FNO = Architecture("fno", width=256, layers=4, hidden=256, modes=38)
 _DEEPONET = Architecture("deeponet", width=96, layers=4, hidden=192, modes=50)
 _PAPER_DEEPONET = Architecture("deeponet", width=1024, layers=6, hidden=1024, modes=50)
+_ICON_PAPER = Plan(
+    replace(_PAPER, folded=True),
+    Recipe(fluxes=8192),
+    steps=30_000,
+    batch=32,
+    optimiser="muon",
+    learning_rate=1e-3,
+    head_start=True,
+    precision="float16",  # bfloat16 has too few digits to tell neighbouring cells apart
+)
 
 PRESETS = {
     "compact": _on_a_cpu(_COMPACT, _PROMPTS, steps=10_000, batch=8),
     "icon-cubic": _ICON_CUBIC,
     "icon": replace(_ICON_CUBIC, recipe=_WIDE, steps=23_000, learning_rate=1.5e-3, start_from="icon-cubic"),
+    "icon-paper": _ICON_PAPER,
     "paper": _as_published(_PAPER, Recipe()),
     "paper-small": Plan(_SMALL_PAPER, _FORWARD, steps=8000, batch=16, optimiser="muon", learning_rate=1e-2),
     "fno": _on_a_cpu(_FNO, _ONE_OPERATOR, steps=20_000, batch=4),

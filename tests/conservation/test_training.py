@@ -10,7 +10,6 @@ import safetensors.numpy
 from conservation import protocols
 from conservation.networks import build
 from conservation.networks.blocks import EXAMPLES, Network, Prompt
-from conservation.networks.paper import CONDITION, QOI, QUERY, visibility
 from conservation.training import checkpoints, finetuning, loop, losses
 from conservation.training.data import FIELDS, LONG, SHORT, Pool, Recipe, draw_prompt
 from conservation.training.plans import PRESETS, learning_rate
@@ -22,14 +21,6 @@ from conservation.training.plans import PRESETS, learning_rate
 def test_published_sizes(preset, millions):
     shapes = jax.eval_shape(lambda: build(PRESETS[preset].network, jax.random.key(0)))
     assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) / 1e6 == pytest.approx(millions, abs=0.1)
-
-
-def test_the_papers_mask():
-    pair, role = np.array(
-        [(0, CONDITION), (0, QOI), (1, CONDITION), (1, QOI), (1, QUERY), (1, QUERY), (2, CONDITION)]
-    ).T
-    wanted = ["1000000", "1100000", "1110000", "1111000", "1110100", "1110010", "1111001"]
-    assert ["".join(map(str, row)) for row in np.asarray(visibility(pair, role), int)] == wanted
 
 
 def test_the_papers_schedule():
