@@ -5,7 +5,7 @@ Weights are float32. A layer multiplies in the precision of its input, so a GPU 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import equinox as eqx
 import jax
@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike, DTypeLike
 
-Layer = TypeVar("Layer")
 EXAMPLES = 5  # in a training prompt
 
 
@@ -126,12 +125,12 @@ def split_heads(x: Array, parts: int, heads: int) -> list[Array]:
     return [part.reshape(*x.shape[:-1], heads, -1) for part in jnp.split(x, parts, axis=-1)]
 
 
-def stack(make: Callable[[Array], Layer], count: int, key: Array) -> Layer:
+def stack[Layer](make: Callable[[Array], Layer], count: int, key: Array) -> Layer:
     """`count` layers as one, with a leading axis on each weight."""
     return jax.vmap(make)(jax.random.split(key, count))
 
 
-def through(layers: Layer, x: Array, apply: Callable[[Layer, Array], Array]) -> Array:
+def through[Layer](layers: Layer, x: Array, apply: Callable[[Layer, Array], Array]) -> Array:
     """Apply stacked layers in turn."""
     unroll = jax.default_backend() != "cpu"  # a GPU runs faster unrolled, and a CPU compiles faster as a loop
     return jax.lax.scan(lambda x, layer: (apply(layer, x), None), x, layers, unroll=unroll)[0]
