@@ -38,23 +38,15 @@ def select_claims(patterns: Sequence[str] = (), source: Path | None = None) -> l
         found = [name for name in ids if fnmatchcase(name.lower(), glob)]
         found = found or [name for name in ids if name.lower().startswith(f"{glob}.")]
         if not found:
-            close = difflib.get_close_matches(glob, ids + sorted({_topic(claim) for claim in claims}))
+            close = difflib.get_close_matches(glob, ids + sorted({claim.topic for claim in claims}))
             hint = f"Did you mean {' or '.join(close)}? " if close else ""
             raise InputError(f"No claim matches {pattern!r}. {hint}`iclpde claims` lists them all.")
         chosen.update(found)
     return [claim for claim in claims if claim.id in chosen or not patterns]
 
 
-def heading(claim: Claim) -> str:
-    return TOPICS.get(_topic(claim), _topic(claim))
-
-
-def _topic(claim: Claim) -> str:
-    return claim.id.partition(".")[0]
-
-
 def _position(claim: Claim) -> int:
-    return [*TOPICS, _topic(claim)].index(_topic(claim))
+    return [*TOPICS, claim.topic].index(claim.topic)
 
 
 def _claims_in(source: Path) -> list[Claim]:

@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeVar
 
 from iclpde.evidence import Evidence, Verdict
-
-T = TypeVar("T")
 
 
 class Size(StrEnum):
@@ -17,7 +14,7 @@ class Size(StrEnum):
     DEFAULT = "default"
     FULL = "full"
 
-    def pick(self, test: T, default: T, full: T) -> T:
+    def pick[T](self, test: T, default: T, full: T) -> T:
         return {Size.TEST: test, Size.DEFAULT: default, Size.FULL: full}[self]
 
 
@@ -53,16 +50,13 @@ class Claim:
     counterexample: str | None = None
     repair: str | None = None
 
+    @property
+    def topic(self) -> str:
+        return self.id.partition(".")[0]
 
-def finding(verdict: str, expected: str, origin: str) -> str:
-    """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
-    wording: dict[str, str] = {
-        Origin.PUBLISHED: "fails as published",
-        Origin.OVER_READING: "false over-reading",
-    }
-    return wording.get(origin, str(verdict)) if verdict == expected == Verdict.FAILS else str(verdict)
-
-
-def contradicts(verdict: str, expected: str) -> bool:
-    """An inconclusive run contradicts nothing."""
-    return {verdict, expected} == {Verdict.HOLDS, Verdict.FAILS}
+    def finding(self, verdict: str) -> str:
+        """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
+        wording = {Origin.PUBLISHED: "fails as published", Origin.OVER_READING: "false over-reading"}
+        return (
+            wording.get(self.origin, "fails") if verdict == self.expected == Verdict.FAILS else str(verdict)
+        )

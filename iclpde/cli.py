@@ -51,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
         message = f"{called!r} is no command. Choose from {', '.join(COMMANDS)}."
     except CycloptsError as error:
         command = f" {called}" if called in COMMANDS else ""
-        message = f"{error}\nSee `iclpde{command} --help`."
+        message = f"{error} See `iclpde{command} --help`."
     except BrokenPipeError:  # as in `iclpde claims | head`
         return CLOSED_PIPE
     except OSError as error:
@@ -63,7 +63,7 @@ def run(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     else:
         return code or 0
-    print(f"iclpde: error: {message}", file=sys.stderr)
+    print(f"iclpde: error: {' '.join(message.splitlines())}", file=sys.stderr)
     return BAD_INPUT
 
 

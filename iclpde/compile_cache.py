@@ -1,11 +1,13 @@
 """A per-user cache of JAX's compilations, so that a command compiles once and not at every run."""
 
 import contextlib
-import importlib.util
 import os
-import sys
-import zlib
 from pathlib import Path
+
+try:  # JAX makes the same choice
+    from compression.zstd import decompress
+except ImportError:
+    from zlib import decompress  # type: ignore[assignment]
 
 MAX_BYTES = 512 * 2**20
 MAX_ENTRIES = 10_000
@@ -16,38 +18,28 @@ def use_compile_cache() -> None:
 
     ICLPDE_NO_COMPILE_CACHE=1 turns it off, and a JAX_COMPILATION_CACHE_DIR of the user's own is left alone.
     """
-    if os.environ.get("ICLPDE_NO_COMPILE_CACHE", "") not in ("", "0"):
+    if os.getenv("ICLPDE_NO_COMPILE_CACHE", "") not in ("", "0") or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iclpde" / "jax"
+    with contextlib.suppress(OSError, RuntimeError):  # with no writable home, every run compiles afresh
+        folder = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "iclpde" / "jax"
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.chmod(0o700)  # entries are code. This fails if the folder is someone else's
-    except (OSError, RuntimeError):
-        return  # no writable home: every run compiles afresh
-    drop_damaged(folder)
-    prune(folder)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        drop_damaged(folder)
+        prune(folder)
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def drop_damaged(folder: Path) -> None:
-    """JAX never rewrites an entry, so one that a killed process cut short would cause a warning for good.
-
-    Only entries written since the last check are read.
-    """
-    optional = "zstandard" if importlib.util.find_spec("zstandard") else "zlib"
-    codec = importlib.import_module("compression.zstd" if sys.version_info >= (3, 14) else optional)  # as JAX
+    """JAX never rewrites an entry, so one that a killed process cut short would cause a warning for good."""
     stamp = folder / "checked"
     last_check = stamp.stat().st_mtime if stamp.exists() else 0
     for entry in folder.glob("*-cache"):
-        with contextlib.suppress(FileNotFoundError):  # another command has removed it
-            try:
-                if entry.stat().st_mtime >= last_check:
-                    codec.decompress(entry.read_bytes())
-            except getattr(codec, "ZstdError", zlib.error):
-                entry.unlink()
+        try:
+            if entry.stat().st_mtime >= last_check:
+                decompress(entry.read_bytes())
+        except Exception:  # damaged, or just removed by another command
+            entry.unlink(missing_ok=True)
     stamp.touch()
 
 

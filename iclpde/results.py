@@ -2,19 +2,17 @@
 
 import shlex
 import traceback
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from iclpde.catalogue import select_claims
 from iclpde.cells import Cell, Outcome
 from iclpde.cells.identity import versions
-from iclpde.claim import Claim, Size, contradicts, finding
+from iclpde.claim import Claim, Size
 from iclpde.drawing.formats import Picture, draw_pictures
-from iclpde.evidence import Evidence, Figure
-
-CRASHED = "crashed"
+from iclpde.evidence import Evidence, Figure, Verdict
 
 
 @dataclass(frozen=True)
@@ -58,24 +56,25 @@ def _in_floats(figure: Figure) -> Figure:
 class Result:
     claim: Claim
     evidence: Evidence | None = None
-    pictures: Sequence[Picture] = ()
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
     error: str | None = None
     traceback: str = ""
     seconds: float = 0.0
     resumed: bool = False
 
     @classmethod
-    def of(cls, claim: Claim, outcome: Outcome) -> "Result":
+    def of(cls, claim: Claim, outcome: Outcome) -> Result:
         fields = outcome.value or {"error": outcome.error, "traceback": outcome.traceback}
         return cls(claim, **fields, seconds=outcome.seconds, resumed=outcome.resumed)
 
     @property
     def verdict(self) -> str:
-        return CRASHED if self.evidence is None else self.evidence.verdict
+        return "crashed" if self.evidence is None else self.evidence.verdict
 
     @property
     def contradicts(self) -> bool:
-        return contradicts(self.verdict, self.claim.expected)
+        """An inconclusive run contradicts nothing."""
+        return {self.verdict, self.claim.expected} == {Verdict.HOLDS, Verdict.FAILS}
 
     @property
     def alarming(self) -> bool:
@@ -83,7 +82,11 @@ class Result:
 
     @property
     def finding(self) -> str:
-        return finding(self.verdict, self.claim.expected, self.claim.origin)
+        return self.claim.finding(self.verdict)
+
+    @property
+    def plot_folder(self) -> str:
+        return f"plots/{self.claim.id}/"
 
 
 def summary(results: Sequence[Result], settings: Settings) -> dict[str, Any]:
@@ -94,15 +97,16 @@ def summary(results: Sequence[Result], settings: Settings) -> dict[str, Any]:
 
 def _entry(result: Result) -> dict[str, Any]:
     claim, evidence = result.claim, result.evidence or Evidence([])
-    drawn = evidence.plots if result.pictures else ()
     return {
         "id": claim.id,
         "verdict": result.verdict,
         "expected": claim.expected,
+        "finding": result.finding,
+        "contradicts": result.contradicts,
         "measured": {figure.name: figure.measured for figure in evidence.figures},
         "figures": [asdict(figure) | {"verdict": figure.verdict} for figure in evidence.figures],
         "tables": [asdict(table) for table in evidence.tables],
-        "plots": [f"plots/{claim.id}/{plot.name}.pdf" for plot in drawn],
+        "plots": [f"{result.plot_folder}{name}.pdf" for name in result.pictures],
         **{name: getattr(claim, name) for name in ("statement", "source", "origin", "proof", "repair")},
         "method": evidence.method,
         "deferred": evidence.deferred,

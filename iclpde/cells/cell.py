@@ -1,4 +1,4 @@
-"""A cell, how one is run, and the resumable steps inside it."""
+"""A cell, which is an independent piece of work, and the resumable steps inside it."""
 
 import hashlib
 import json
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -18,9 +18,9 @@ from iclpde.cells.codec import decode, encode, load, save
 from iclpde.cells.identity import call_key
 from iclpde_errors import InputError
 
-T = TypeVar("T")
 # Errors that reach the caller with their kind and message, most specific first. Others become a RuntimeError.
 PASSED_ON = {kind.__name__: kind for kind in (InputError, ValueError, OSError)}
+_step_folder: ContextVar[Path | None] = ContextVar("step_folder", default=None)
 
 
 @dataclass(frozen=True)
@@ -60,58 +60,40 @@ class Outcome:
             raise RuntimeError(f"The cell {self.name} failed.\n{self.traceback}")
 
 
-@dataclass
-class _Steps:
-    folder: Path | None
-    taken: set[str] = field(default_factory=set)  # by this run, so finding them stored is not resuming
-    resumed: bool = False
-
-
-_steps: ContextVar[_Steps | None] = ContextVar("steps", default=None)
-
-
 def cell_seed(seed: int, *labels: str | float) -> int:
     """A seed below 2^31 for the cell with these labels, whichever other cells run."""
     text = json.dumps([seed, *labels], default=lambda number: number.item())
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:4]) >> 1
 
 
-def step(function: Callable[..., T], /, **arguments: Any) -> T:
+def step[T](function: Callable[..., T], /, **arguments: Any) -> T:
     """`function(**arguments)`, kept on disk until the run ends, so that a long cell resumes part-way.
 
     The function, arguments and result obey the rules of a `Cell`. Outside a run nothing is stored.
     """
-    key = call_key(function, arguments)
-    steps = _steps.get()
-    if steps is None or steps.folder is None:
-        return decode(encode(function(**arguments)))
-    path = steps.folder / f"{key}.json"
-    stored = load(path)
+    key, folder = call_key(function, arguments), _step_folder.get()
+    stored = load(folder / f"{key}.json") if folder else None
     if stored is None:
         stored = {"value": encode(function(**arguments))}
-        save(path, stored)
-    elif key not in steps.taken:
-        steps.resumed = True
-    steps.taken.add(key)
+        if folder:
+            save(folder / f"{key}.json", stored)
     return decode(stored["value"])
 
 
 def execute(cell: Cell, folder: Path | None) -> dict[str, Any]:
     """Run a cell here, with its steps in `folder`. Gives the fields of its `Outcome`, as JSON values."""
-    shared = folder is not None and folder.parent.is_dir()  # a cluster's worker may not see the store
-    steps = _Steps(folder if shared else None)
-    token = _steps.set(steps)
+    if folder and not folder.parent.is_dir():  # a cluster's worker may not see the store
+        folder = None
+    resumed = folder is not None and any(map(load, folder.glob("*.json")))
     start = time.perf_counter()
     try:
-        with _fixed_threads():
+        with _step_folder.set(folder), _fixed_threads():
             fields = {"value": encode(cell.function(**cell.arguments))}
     except (Exception, SystemExit) as error:
         kind = next((name for name, kind in PASSED_ON.items() if isinstance(error, kind)), None)
         message = str(error) if kind else f"{type(error).__name__}: {error}"
         fields = {"error": message, "error_kind": kind, "traceback": traceback.format_exc()}
-    finally:
-        _steps.reset(token)
-    return fields | {"seconds": time.perf_counter() - start, "resumed": steps.resumed}
+    return fields | {"seconds": time.perf_counter() - start, "resumed": resumed}
 
 
 @contextmanager

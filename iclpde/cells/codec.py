@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,20 @@ from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 from iclpde.files.output import write_text
 
 CLASSES = {kind.__name__: kind for kind in (Evidence, Figure, Plot, Series, Table)}
+DECODERS: dict[str, Callable[[Any], Any]] = {
+    "tuple": tuple,
+    "dict": dict,
+    "bytes": base64.b64decode,
+    "array": lambda content: np.load(io.BytesIO(content), allow_pickle=False),
+}
 
 
 def encode(value: Any) -> Any:
     """JSON's own values stand for themselves, and anything else is a one-entry object {kind: content}."""
     if isinstance(value, np.generic):
         return encode(value.item())
-    if value is None or isinstance(value, bool | int | float):
-        return value
-    if isinstance(value, str):
-        return str(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return str(value) if isinstance(value, str) else value  # not an enum's member
     if isinstance(value, list | range):
         return [encode(item) for item in value]
     if isinstance(value, tuple):
@@ -50,16 +54,7 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     [(kind, content)] = value.items()
-    match kind:
-        case "tuple":
-            return tuple(decode(content))
-        case "dict":
-            return dict(decode(content))
-        case "bytes":
-            return base64.b64decode(content)
-        case "array":
-            return np.load(io.BytesIO(decode(content)), allow_pickle=False)
-    return CLASSES[kind](*decode(content))
+    return DECODERS[kind](decode(content)) if kind in DECODERS else CLASSES[kind](*decode(content))
 
 
 def save(path: Path, fields: dict[str, Any]) -> None:
@@ -70,5 +65,5 @@ def load(path: Path) -> dict[str, Any] | None:
     """None if there is no such file, or if a power cut left it incomplete."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None

@@ -1,4 +1,4 @@
-"""The three ways to run cells. Each yields (index, the fields of its Outcome) as cells finish."""
+"""Runs cells on this machine or on a cluster. Each way yields (index, fields of the Outcome) as cells finish."""
 
 import os
 import signal
@@ -20,7 +20,7 @@ from iclpde.cells.identity import versions
 from iclpde_errors import InputError
 
 Tasks = dict[int, tuple[Cell, Path | None]]
-Finished = Generator[tuple[int, dict[str, Any]], None, None]
+Finished = Generator[tuple[int, dict[str, Any]]]
 
 ATTEMPTS = 2
 CONNECT_SECONDS = 10
@@ -28,13 +28,11 @@ WORKER_SECONDS = 600  # a batch queue may take a while to start the first worker
 LOST = {"error": "Its worker died, more than once. If memory ran out, try fewer --jobs.", "lost": True}
 
 
-def in_this_process(tasks: Tasks) -> Finished:
-    for index, task in tasks.items():
-        yield index, execute(*task)
-
-
-def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
-    """Each job is a pool of one worker, since a death fails every cell in its pool."""
+def locally(tasks: Tasks, jobs: int) -> Finished:
+    """One job is this process. Of several, each is a pool of one worker, since a death fails its whole pool."""
+    if jobs <= 1:
+        yield from ((index, execute(*task)) for index, task in tasks.items())
+        return
     pools = [_pool(job, jobs) for job in range(min(jobs, len(tasks)))]
     waiting, idle, deaths = deque(tasks), list(range(len(pools))), Counter[int]()
     busy: dict[Future, tuple[int, int]] = {}  # the job, and the index of its cell
@@ -49,14 +47,12 @@ def in_local_processes(tasks: Tasks, jobs: int) -> Finished:
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
                 job, index = busy.pop(future)
                 idle.append(job)
-                if not isinstance(future.exception(), TerminatedWorkerError):
-                    yield index, future.result()
-                    continue
-                deaths[index] += 1
-                if deaths[index] < ATTEMPTS:
+                died = isinstance(future.exception(), TerminatedWorkerError)
+                deaths[index] += died
+                if died and deaths[index] < ATTEMPTS:
                     waiting.appendleft(index)
                 else:
-                    yield index, LOST | {"traceback": str(future.exception())}
+                    yield index, LOST | {"traceback": str(future.exception())} if died else future.result()
     finally:
         for pool in pools:
             pool.shutdown(kill_workers=True)
@@ -92,17 +88,13 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
     try:
         client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"No Dask scheduler answers at {scheduler!r} ({error}). "
-            "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
-        ) from None
+        advice = "Give the address that `dask scheduler` prints, such as tcp://HOST:8786."
+        raise InputError(f"No Dask scheduler answers at {scheduler!r} ({error}). {advice}") from None
     with client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
-            raise InputError(
-                f"The cluster has no workers. Start some with `dask worker {scheduler}`."
-            ) from None
+            raise InputError(f"The cluster has no workers. Run `dask worker {scheduler}`.") from None
         remote = partial(_execute_remotely, versions())
         futures = {
             client.submit(partial(remote, *task), key=f"cell-{client.id}-{index}", priority=-index): index
@@ -119,14 +111,8 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
 
 def _execute_remotely(needed: dict[str, str], cell: Cell, folder: Path | None) -> dict[str, Any]:
     """A cluster's worker refuses a cell unless it would compute the same figures."""
-    differences = [
-        f"{name} {version} (here {needed[name]})"
-        for name, version in versions().items()
-        if version != needed[name] and name != "python"
-    ]
-    if differences:
-        raise InputError(
-            f"A worker has {', '.join(differences)}. Install the same versions everywhere, "
-            "and restart the workers."
-        )
+    for name, version in versions().items():
+        if version != needed[name] and name != "python":
+            advice = "Install the same versions everywhere, and restart the workers."
+            raise InputError(f"A worker has {name} {version} (here {needed[name]}). {advice}")
     return execute(cell, folder)

@@ -14,10 +14,7 @@ from types import FunctionType
 from typing import Any
 
 PACKAGES = ("conservation", "elliptic", "icl_theory", "iclpde", "iclpde_errors", "proofs")
-LIBRARIES = (
-    *("iclpde", "numpy", "scipy", "jax", "jaxlib", "equinox", "optax"),
-    *("scikit-fem", "sympy", "matplotlib"),
-)
+LIBRARIES = ("numpy", "scipy", "jax", "jaxlib", "equinox", "optax", "scikit-fem", "sympy", "matplotlib")
 JAX_SETTINGS = ("JAX_ENABLE_X64", "JAX_PLATFORMS", "JAX_DEFAULT_MATMUL_PRECISION", "XLA_FLAGS")
 
 
@@ -26,7 +23,7 @@ def versions() -> dict[str, str]:
     """Python, the libraries that compute or draw, and under "code" a hash of our sources and weights."""
     specs = [util.find_spec(package) for package in PACKAGES]
     folders = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-    libraries = {name: metadata.version(name) for name in LIBRARIES}
+    libraries = {name: metadata.version(name) for name in ("iclpde", *LIBRARIES)}
     return {"python": platform.python_version(), **libraries, "code": _digest([*map(content_hash, folders)])}
 
 
@@ -42,9 +39,7 @@ def call_key(function: Callable[..., Any], arguments: Mapping[str, Any]) -> str:
     try:
         describer.dump((function, sorted(arguments.items())))
     except (pickle.PicklingError, AttributeError) as error:
-        raise TypeError(
-            f"A cell or step needs a top-level function of a module, and plain arguments: {error}"
-        ) from None
+        raise TypeError(f"A cell or step needs a top-level function and plain arguments: {error}") from None
     return hashlib.sha256(content.getvalue()).hexdigest()[:32]
 
 

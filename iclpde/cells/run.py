@@ -1,10 +1,9 @@
 """Runs a list of cells, and keeps each finished one on disk until the whole run is done."""
 
-import contextlib
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import loky
 import psutil
@@ -24,7 +23,7 @@ BYTES_PER_JOB = 2 * 2**30
 def default_jobs() -> int:
     """One job per usable core, as far as memory allows, and within a container's limits."""
     memory = psutil.virtual_memory().total
-    with contextlib.suppress(OSError, ValueError):  # no container, or one whose limit is "max"
+    with suppress(OSError, ValueError):  # no container, or one whose limit is "max"
         memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     return max(1, min(MAX_DEFAULT_JOBS, loky.cpu_count(), round(memory / BYTES_PER_JOB)))
 
@@ -47,7 +46,7 @@ def run_cells(
         return outcomes
 
 
-@contextlib.contextmanager
+@contextmanager
 def running(
     cells: Sequence[Cell],
     *,
@@ -63,29 +62,11 @@ def running(
     keys = [call_key(cell.function, cell.arguments) for cell in cells]
     outcomes: dict[int, Outcome] = {}
     with _folder_in(store) as folder:
-        places = [folder / key if folder else None for key in keys]
-        with _progress_bar() as progress:
-            bar = progress.add_task(title, total=len(cells))
-
-            def finish(index: int, fields: dict[str, Any]) -> None:
-                outcomes[index] = Outcome(
-                    cells[index].name, **fields | {"value": decode(fields.get("value"))}
-                )
-                progress.advance(bar)
+        tasks = {i: (cell, folder / keys[i] if folder else None) for i, cell in enumerate(cells)}
+        with _progress_bar() as progress, closing(_finished(tasks, jobs, scheduler)) as finished:
+            for index, fields in progress.track(finished, len(cells), description=title):
+                outcomes[index] = Outcome(cells[index].name, decode(fields.pop("value", None)), **fields)
                 on_done(outcomes[index])
-
-            for index, place in enumerate(places):
-                if place and (fields := load(place / "outcome.json")):
-                    finish(index, fields | {"resumed": True})
-            tasks = {
-                index: (cell, places[index]) for index, cell in enumerate(cells) if index not in outcomes
-            }
-            with contextlib.closing(_start(tasks, jobs, scheduler)) as finished:
-                for index, fields in finished:
-                    if (place := places[index]) and "error" not in fields:
-                        save(place / "outcome.json", fields)
-                    finish(index, fields)
-
         yield [outcomes[index] for index in range(len(cells))]
         if folder and not any(outcome.lost for outcome in outcomes.values()):
             # Cells of other code can never be reused. Those of another unfinished run of this code can.
@@ -94,14 +75,22 @@ def running(
                 shutil.rmtree(place, ignore_errors=True)
 
 
-def _start(tasks: engines.Tasks, jobs: int | None, scheduler: str | None) -> engines.Finished:
-    if scheduler and tasks:
-        return engines.on_cluster(tasks, scheduler)
+def _finished(tasks: engines.Tasks, jobs: int | None, scheduler: str | None) -> engines.Finished:
+    """First the stored cells, and then the others, each stored as it finishes."""
+    paths = {index: place / "outcome.json" for index, (_, place) in tasks.items() if place}
+    stored = {index: fields | {"resumed": True} for index, path in paths.items() if (fields := load(path))}
+    yield from stored.items()
+    tasks = {index: task for index, task in tasks.items() if index not in stored}
     jobs = min(default_jobs(), len(tasks)) if jobs is None else jobs
-    return engines.in_local_processes(tasks, jobs) if jobs > 1 else engines.in_this_process(tasks)
+    engine = engines.on_cluster(tasks, scheduler) if scheduler and tasks else engines.locally(tasks, jobs)
+    with closing(engine) as finished:
+        for index, fields in finished:
+            if index in paths and "error" not in fields:
+                save(paths[index], fields)
+            yield index, fields
 
 
-@contextlib.contextmanager
+@contextmanager
 def _folder_in(store: Path | None) -> Iterator[Path | None]:
     """Where this version of the code keeps its cells. It is not left behind empty."""
     if store is None:
@@ -112,20 +101,14 @@ def _folder_in(store: Path | None) -> Iterator[Path | None]:
     try:
         yield folder
     finally:
-        with contextlib.suppress(OSError):  # not empty
+        with suppress(OSError):  # not empty
             folder.rmdir()
             folder.parent.rmdir()
 
 
 def _progress_bar() -> Progress:
     console = Console(stderr=True)
-    columns = [TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()]
-    return Progress(
-        *columns,
-        TimeElapsedColumn(),
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-        redirect_stdout=False,
-        refresh_per_second=2,
-    )
+    title = TextColumn("{task.description}", markup=False)
+    columns = [title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]
+    shown = console.is_terminal
+    return Progress(*columns, console=console, transient=True, disable=not shown, redirect_stdout=False)

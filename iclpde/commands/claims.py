@@ -19,13 +19,10 @@ def claims(*ids: str, source: Source = None) -> None:
         A Python file that defines CLAIMS, to list instead of the built-in claims.
     """
     from iclpde.catalogue import select_claims
-    from iclpde.claim import finding
 
     chosen = select_claims(ids, source)
     width = max((len(claim.id) for claim in chosen), default=0)
     for claim in chosen:
-        print(
-            f"{claim.id:{width}}  {finding(claim.expected, claim.expected, claim.origin):18}  {claim.source}"
-        )
+        print(f"{claim.id:{width}}  {claim.finding(claim.expected):18}  {claim.source}")
         if claim.id in ids:
             print(f"    {claim.statement}")

@@ -15,11 +15,8 @@ def examples(folder: Path = Path("examples"), /) -> None:
     """
     from iclpde.files.output import write_bytes
 
-    sources = sorted(path for path in SHIPPED.rglob("*") if path.is_file())
-    for source in sources:
-        if "__pycache__" in source.parts:
-            continue
-        target = folder / source.relative_to(SHIPPED)
+    for source in sorted(path for path in SHIPPED.iterdir() if path.is_file()):
+        target = folder / source.name
         if target.exists() and target.read_bytes() != source.read_bytes():
             print(f"{target} (yours, kept)")
         else:

@@ -59,20 +59,18 @@ def _print_verdicts(claims: list[dict[str, Any]]) -> bool:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from iclpde.claim import contradicts, finding
-
     names = Column("Claim", no_wrap=True, min_width=max(len(claim["id"]) for claim in claims))
     table = Table(names, "Verdict", "Expected", Column("Seconds", justify="right"), box=box.SIMPLE_HEAD)
-    tally, surprises = Counter[str](), []
+    tally, surprises = Counter(claim["finding"] for claim in claims), []
     for claim in claims:
         name, verdict, expected = claim["id"], claim["verdict"], claim["expected"]
         alarms = [] if claim["error"] is None else [f"ERROR in {name}: {claim['error']}"]
-        if contradicts(verdict, expected):
+        if claim["contradicts"]:
             alarms.append(f"UNEXPECTED: {name} {verdict}; expected: {expected}.")
-        words = finding(verdict, expected, claim["origin"])
         seconds = "resumed" if claim["resumed"] else f"{claim['seconds']:.1f}"
-        table.add_row(name, Text(words, "bold red" if alarms else COLOURS[verdict]), expected, seconds)
-        tally[words] += 1
+        table.add_row(
+            name, Text(claim["finding"], "bold red" if alarms else COLOURS[verdict]), expected, seconds
+        )
         surprises += alarms
     Console().print(table)
     print("; ".join(f"{words}: {number}" for words, number in tally.most_common()))

@@ -19,7 +19,7 @@ COLOURS = [
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#332288"),
 ]
-OVER_AREAS = ["#000000", "#882255", "#332288"]
+OVER_AREAS = ["#000000", "#882255", "#332288"]  # for lines that must stand out from stacked shares
 MARKERS = "osD^vP<X>h*"
 GUIDES = {"predicted": (0, (4, 2)), "bound": (0, (1, 1.4))}
 MAX_MARKERS = 30
@@ -40,41 +40,39 @@ def columns(series: Series) -> list[np.ndarray]:
 
 def draw(plot: Plot, axes: Axes) -> None:
     """Curves, bands, stacked shares and reference slopes, with the legend beneath, where it hides nothing."""
-    axes.set_xscale(plot.xscale)
-    axes.set_yscale(plot.yscale)
-    data = [columns(series) for series in plot.series]
-    tops = _stack(plot, data)
-    every_x = np.unique(np.concatenate([[], *(x for x, *_ in data)]))
-    bottom, top = _y_range(plot, data, tops)
-    axes.set(xlim=_padded(_visible(every_x, plot.xscale), plot.xscale, 0.04), xlabel=wrap(plot.xlabel, 60))
-    axes.set(ylim=(bottom, top), ylabel=wrap(plot.ylabel, 42))
+    axes.set(xscale=plot.xscale, yscale=plot.yscale, xmargin=0.04, ymargin=0.07, axisbelow=True)
+    axes.set(xlabel=wrap(plot.xlabel, 60), ylabel=wrap(plot.ylabel, 42))
     axes.set_title(wrap(plot.title, 55), y=1.0)
+    axes.grid(color="0.9", linewidth=0.5)
 
     groups = list(dict.fromkeys(series.group or series.label for series in plot.series))
     shares = sum(series.style == "share" for series in plot.series)
     handles: dict[str, Any] = {}
-    for series, (x, y, *band), upper in zip(plot.series, data, tops, strict=True):
+    stack, measurements, others = np.zeros(1), [], []
+    for series in plot.series:
+        x, y, *band = columns(series)
         number = groups.index(series.group or series.label)
         colour = COLOURS[number % len(COLOURS)]
-        if shares and series.style != "share":  # lines must stand out from the areas
-            colour = OVER_AREAS[(number - shares) % len(OVER_AREAS)]
         if series.style == "share":
-            lower, upper = np.maximum([upper - y, upper], bottom)
-            handle: Any = axes.fill_between(x, lower, upper, color=colour, alpha=0.6, lw=0)
+            handle: Any = axes.fill_between(x, stack, stack + y, color=colour, alpha=0.6, lw=0)
+            y = stack = stack + y
         else:
-            if band:
-                _draw_band(axes, x, np.maximum(band[0], bottom), np.clip(band[1], bottom, top), colour)
-            handle = _draw_line(axes, series, x, y, colour, number)
+            colour = OVER_AREAS[(number - shares) % len(OVER_AREAS)] if shares else colour
+            handle = _draw_line(axes, series, colour, number)
             if series.style in GUIDES and series.label in handles:  # a grey entry stands for all colours
                 handles[series.label] = Line2D([], [], color="0.3", linestyle=GUIDES[series.style])
         handles.setdefault(series.label, handle)
+        (measurements if series.style in ("measured", "curve") else others).append(y)
+        others += band
 
-    if plot.slopes:
-        draw_slopes(axes, plot.slopes)
-    _set_ticks(axes.xaxis, every_x)
+    axes.autoscale_view()
+    if plot.yscale == "log":
+        _cut_off(axes, np.concatenate([stack, *measurements]), others)
+    elif shares:
+        axes.set_ylim(bottom=0)
+    draw_slopes(axes, plot.slopes)
+    _set_ticks(axes.xaxis, np.unique(np.concatenate([[], *(columns(series)[0] for series in plot.series)])))
     _set_ticks(axes.yaxis, np.empty(0))
-    axes.grid(color="0.9", linewidth=0.5)
-    axes.set_axisbelow(True)
     _draw_legend(axes, {label: handle for label, handle in handles.items() if label})
 
 
@@ -93,48 +91,14 @@ def _width(label: str) -> int:
     return len(re.sub(r"[${}^_]", "", re.sub(r"\\[A-Za-z]+", "m", label)))
 
 
-def _stack(plot: Plot, data: list[list[np.ndarray]]) -> list[np.ndarray]:
-    """The height at which each series is drawn: a share sits on the shares before it."""
-    tops, total = [], np.zeros(1)
-    for series, (_, y, *_) in zip(plot.series, data, strict=True):
-        if series.style == "share":
-            total = total + y
-        tops.append(total if series.style == "share" else y)
-    return tops
-
-
-def _visible(values: np.ndarray, scale: str) -> np.ndarray:
-    """The values that the axis can show, in its own coordinate."""
-    values = values[np.isfinite(values)]
-    return np.log10(values[values > 0]) if scale == "log" else values
-
-
-def _padded(values: np.ndarray, scale: str, margin: float) -> tuple[float, float]:
-    low, high = (values.min(), values.max()) if values.size else (0.0, 1.0)
-    flat = high - low <= 1e-12 * max(abs(low), abs(high))
-    pad = (0.5 if scale == "log" else abs(low) / 10 or 0.5) if flat else margin * (high - low)
-    ends = np.array([low - pad, high + pad])
-    return tuple(10 ** np.clip(ends, -307, 307) if scale == "log" else ends)
-
-
-def _y_range(plot: Plot, data: list[list[np.ndarray]], tops: list[np.ndarray]) -> tuple[float, float]:
-    """Every measurement shows. On a log axis, a guide, band or share that runs far away is cut off."""
-    core, rest = [np.empty(0)], [np.empty(0)]
-    shares = [top for series, top in zip(plot.series, tops, strict=True) if series.style == "share"]
-    for series, (_, _, *band), top in zip(plot.series, data, tops, strict=True):
-        measured = series.style in ("measured", "curve") or (bool(shares) and top is shares[-1])
-        (core if measured else rest).append(_visible(top, plot.yscale))
-        rest += [_visible(edge, plot.yscale) for edge in band]
-    shown = np.concatenate(core)
-    for values in filter(np.size, rest):
-        if plot.yscale == "log" and np.concatenate(core).size:
-            low, high = np.concatenate(core).min(), np.concatenate(core).max()
-            reach = max(2.0, (high - low) / 4)
-            values = np.clip(values, min(low, values.max()) - reach, max(high, values.min()) + reach)
-        shown = np.concatenate([shown, values])
-    if shares and plot.yscale == "linear":
-        return 0.0, _padded(np.append(shown, 0), "linear", 0.03)[1]
-    return _padded(shown, plot.yscale, 0.07)
+def _cut_off(axes: Axes, measured: np.ndarray, others: list[np.ndarray]) -> None:
+    """A log axis shows every measurement, but only the near end of a guide, band or share that runs far away."""
+    shown, *rest = (np.log10(values[(values > 0) & (values < np.inf)]) for values in [measured, *others])
+    if shown.size:
+        reach = max(2.5, np.ptp(shown) / 3)  # decades
+        low = min([shown.min(), *(values.max() for values in rest if values.size)]) - reach
+        high = max([shown.max(), *(values.min() for values in rest if values.size)]) + reach
+        axes.set_ylim(10 ** np.clip(np.log10(axes.get_ylim()), low, high))
 
 
 def _set_ticks(axis: Axis, points: np.ndarray) -> None:
@@ -162,14 +126,12 @@ def _set_ticks(axis: Axis, points: np.ndarray) -> None:
     axis.set_major_formatter("{x:g}" if low > 5e-4 and high < 1e5 else scientific)
 
 
-def _draw_band(axes: Axes, x: np.ndarray, low: np.ndarray, high: np.ndarray, colour: str) -> None:
-    if len(x) == 1:
-        axes.vlines(x, low, high, color=colour)
-    else:
-        axes.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
-
-
-def _draw_line(axes: Axes, series: Series, x: np.ndarray, y: np.ndarray, colour: str, number: int) -> Any:
+def _draw_line(axes: Axes, series: Series, colour: str, number: int) -> Line2D:
+    x, y, *band = columns(series)
+    if band and len(x) == 1:
+        axes.vlines(x, band[0], band[1], color=colour)
+    elif band:
+        axes.fill_between(x, band[0], band[1], color=colour, alpha=0.18, linewidth=0)
     style: dict[str, Any] = {"color": colour, "linestyle": GUIDES.get(series.style, "-")}
     if series.style == "measured":
         # The line is pale and every other series has open markers, so that curves which coincide all show.
@@ -184,8 +146,8 @@ def _draw_line(axes: Axes, series: Series, x: np.ndarray, y: np.ndarray, colour:
     if axes.get_yscale() == "log":
         below = y <= 0
         if below.any() and series.style == "measured":  # an exact zero has no logarithm: mark it at the foot
-            foot = np.full(below.sum(), axes.get_ylim()[0])
-            axes.plot(x[below], foot, "v", color=colour, markerfacecolor="white", clip_on=False, zorder=4)
+            foot: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 4}
+            axes.plot(x[below], np.zeros(below.sum()), "v", color=colour, markerfacecolor="white", **foot)
         y = np.where(below, np.nan, y)
     return axes.plot(x, y, **style)[0]
 
@@ -196,16 +158,7 @@ def _draw_legend(axes: Axes, handles: dict[str, Any]) -> None:
     widest = max(map(_width, handles))
     rows = math.ceil(len(handles) / np.clip(70 // (widest + 8), 1, 4))
     drop = 22 + 12 * (axes.get_xlabel().count("\n") + 1)  # points: tick labels and the axis label
-    axes.legend(
-        handles.values(),
-        [wrap(label, 58) for label in handles],
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        borderaxespad=drop / 9,
-        ncols=math.ceil(len(handles) / rows),
-        handlelength=1.9,
-        handletextpad=0.5,
-        columnspacing=1.1,
-        labelspacing=0.25,
-        borderpad=0,
-    )
+    spacing = {"handlelength": 1.9, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.25}
+    beneath = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": drop / 9, "borderpad": 0}
+    labels = [wrap(label, 58) for label in handles]
+    axes.legend(handles.values(), labels, ncols=math.ceil(len(handles) / rows), **spacing, **beneath)

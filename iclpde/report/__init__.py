@@ -35,5 +35,6 @@ def write_study(
     """
     report = ReportFolder(Path(out), ANY_STUDY, inputs)
     with report.reserved():
-        report.write(study_files(title, introduction, sections, find_proofs(proof_pages)))
+        proofs = find_proofs(proof_pages)
+        report.write(study_files("study.html", sections, proofs, title=title, introduction=introduction))
     return report.path / "index.html"

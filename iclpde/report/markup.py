@@ -3,13 +3,12 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 from markdown_it import MarkdownIt
-from markupsafe import Markup, escape
+from markdown_it.token import Token
+from markupsafe import Markup
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from iclpde.evidence import Figure
@@ -23,73 +22,61 @@ def quoted(text: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(text.split()))
 
 
-@dataclass
+def maths(tex: str, display: bool = False) -> Markup:
+    """A formula that cannot be typeset is shown as its source, with the reason as its tooltip."""
+    try:
+        return Markup(mathml(tex.strip(), display))
+    except GarbledMaths as error:
+        return Markup('<code class="garbled" title="{}">{}</code>').format(error, tex)
+
+
+def label(value: Any) -> Markup:
+    """A number, or plain text with $maths$ as in a plot's labels, where \\$ is a dollar sign."""
+    if isinstance(value, Real):
+        return number(value, 4)
+    parts = re.split(r"(?<!\\)\$", str(value))
+    if len(parts) % 2 == 0:  # an unmatched dollar sign
+        parts = [str(value)]
+    return Markup().join(maths(part) if i % 2 else part.replace(r"\$", "$") for i, part in enumerate(parts))
+
+
 class Typesetter:
-    """`links` maps a claim's id, or a proof page's file name, to its anchor.
+    """Markdown as HTML. `links` maps a claim's id, or a proof page's file name, to its anchor."""
 
-    A formula that cannot be typeset is shown as its source, and is listed in `garbled`.
-    """
-
-    links: Mapping[str, str] = field(default_factory=dict)
-    garbled: list[str] = field(default_factory=list)
+    def __init__(self, links: Mapping[str, str]) -> None:
+        self.links = links
+        self.parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+        self.parser.use(dollarmath_plugin, allow_labels=False, double_inline=True)
+        for kind in ("math_inline", "math_inline_double", "math_block", "code_inline", "link_open"):
+            self.parser.add_render_rule(kind, lambda _, tokens, index, *rest: str(self._html(tokens[index])))
 
     def markdown(self, markdown: str, heading_level: int = 3) -> Markup:
         """`heading_level` is where the text's first-level headings sit in the page."""
-        tokens = self._parser.parse(markdown)
+        tokens = self.parser.parse(str(markdown))
         for token in tokens:
             if token.type.startswith("heading_"):
                 token.tag = f"h{min(6, int(token.tag[1]) + heading_level - 1)}"
-        return Markup(self._parser.renderer.render(tokens, self._parser.options, {}))
+        return Markup(self.parser.renderer.render(tokens, self.parser.options, {}))
 
     def inline(self, markdown: str) -> Markup:
-        return Markup(self._parser.renderInline(markdown))
+        return Markup(self.parser.renderInline(markdown))
 
-    def label(self, text: str) -> Markup:
-        """Plain text with $maths$, as in a plot's labels, where \\$ is a dollar sign."""
-        parts = re.split(r"(?<!\\)\$", text)
-        if len(parts) % 2 == 0:
-            parts = [text]
-        return Markup("").join(
-            self.maths(part) if index % 2 else part.replace(r"\$", "$") for index, part in enumerate(parts)
-        )
-
-    def table_entry(self, value: Any) -> Markup:
-        return number(value, 4) if isinstance(value, Real) else self.label(str(value))
-
-    def maths(self, tex: str, display: bool = False) -> Markup:
-        try:
-            return Markup(mathml(tex.strip(), display))
-        except GarbledMaths as error:
-            self.garbled.append(str(error))
-            return Markup("<code>{}</code>").format(tex)
-
-    @cached_property
-    def _parser(self) -> MarkdownIt:
-        parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-        parser.use(dollarmath_plugin, allow_labels=False, double_inline=True)
-
-        def rule(name: str, render: Any) -> None:
-            parser.add_render_rule(name, lambda _, tokens, index, options, env: str(render(tokens[index])))
-
-        def display(token: Any) -> Markup:
-            return Markup('<span class="display">{}</span>').format(self.maths(token.content, display=True))
-
-        rule("math_inline", lambda token: self.maths(token.content))
-        rule("math_inline_double", display)
-        rule("math_block", display)
-        rule("code_inline", lambda token: self._code(token.content))
-        rule("link_open", lambda token: self._link(token.attrs["href"]))
-        return parser
-
-    def _code(self, text: str) -> Markup:
-        code = Markup("<code>{}</code>").format(text)
-        return Markup('<a href="#{}">{}</a>').format(self.links[text], code) if text in self.links else code
-
-    def _link(self, target: str) -> Markup:
-        page = target.partition("#")[0]
-        if page in self.links:
-            return Markup('<a href="#{}">').format(self.links[page])
-        return Markup('<a href="{}">').format(target) if target.startswith("https://") else Markup("<a>")
+    def _html(self, token: Token) -> Markup:
+        text, target = token.content, str(token.attrs.get("href", ""))
+        match token.type:
+            case "math_inline":
+                return maths(text)
+            case "code_inline" if text in self.links:
+                return Markup('<a href="#{}"><code>{}</code></a>').format(self.links[text], text)
+            case "code_inline":
+                return Markup("<code>{}</code>").format(text)
+            case "link_open" if anchor := self.links.get(target.partition("#")[0]):
+                return Markup('<a href="#{}">').format(anchor)
+            case "link_open":
+                return (
+                    Markup('<a href="{}">').format(target) if target.startswith("https://") else Markup("<a>")
+                )
+        return Markup('<span class="display">{}</span>').format(maths(text, display=True))
 
 
 def number(value: Any, digits: int = 3) -> Markup:
@@ -121,16 +108,12 @@ def measured(figure: Figure) -> Markup:
 
 def tolerance(figure: Figure) -> Markup:
     digits = max(4, _telling_digits(figure))
-    match figure.at_least, figure.at_most:
-        case None, None:
-            return escape("")
-        case low, None:
-            return "≥ " + number(low, digits)
-        case None, high:
-            return "≤ " + number(high, digits)
-        case low, high if low == high:
-            return "= " + number(low, digits)
-    return number(figure.at_least, digits) + " to " + number(figure.at_most, digits)
+    low, high = (
+        None if limit is None else number(limit, digits) for limit in (figure.at_least, figure.at_most)
+    )
+    if low and high:
+        return "= " + low if figure.at_least == figure.at_most else low + " to " + high
+    return "≥ " + low if low else "≤ " + high if high else Markup()
 
 
 def _telling_digits(figure: Figure) -> int:

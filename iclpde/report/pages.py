@@ -1,88 +1,60 @@
 """The files of a report. Its index.html has no scripts, and needs no network."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
 
-from iclpde.catalogue import heading
+from iclpde.catalogue import TOPICS
 from iclpde.cells.identity import versions
 from iclpde.claim import Claim
 from iclpde.drawing.formats import Picture, draw_pictures, inline_svg
-from iclpde.evidence import Evidence, Plot
+from iclpde.evidence import Evidence
 from iclpde.files.recognisers import REPORT_SIGNATURE
-from iclpde.report.markup import Typesetter, measured, number, tolerance
+from iclpde.report.markup import Typesetter, label, measured, number, tolerance
 from iclpde.results import Result, Settings
 from iclpde_errors import InputError
 from proofs import pages as shipped_proofs
 
-Proofs = Mapping[str, str]  # the Markdown of each page, by stem
+Proofs = Mapping[str, str]  # the Markdown of each page, by stem. Its first line is its title
+Files = dict[str, bytes]
+TEMPLATES = PackageLoader("iclpde.report")
 
 
-def study_files(
-    title: str, introduction: str, sections: Mapping[str, Evidence], proofs: Proofs
-) -> dict[str, bytes]:
-    plots = [plot for evidence in sections.values() for plot in evidence.plots]
-    pictures = draw_pictures(plots)
-    remaining = iter(pictures)
-    drawn = [(name, part, [next(remaining) for _ in part.plots]) for name, part in sections.items()]
-    page = render_page(
-        "study.html", Typesetter(), proofs, title=title, introduction=introduction, sections=drawn
-    )
-    return {"index.html": page.encode(), **_plot_files("", plots, pictures)}
+def study_files(template: str, sections: Mapping[str, Evidence], proofs: Proofs, **content: Any) -> Files:
+    pictures = draw_pictures([plot for evidence in sections.values() for plot in evidence.plots])
+    page = render_page(template, proofs, sections=sections, pictures=pictures, **content)
+    return {"index.html": page.encode(), **_plot_files("", pictures)}
 
 
-def verification_files(results: Sequence[Result], settings: Settings, proofs: Proofs) -> dict[str, bytes]:
-    files = {"index.html": verification_page(results, settings, proofs, Typesetter()).encode()}
+def verification_files(results: Sequence[Result], settings: Settings, proofs: Proofs) -> Files:
+    files, topics = Files(), defaultdict(list)
     for result in results:
-        if result.evidence and result.pictures:
-            files |= _plot_files(f"plots/{result.claim.id}/", result.evidence.plots, result.pictures)
-    return files
-
-
-def _plot_files(folder: str, plots: Sequence[Plot], pictures: Sequence[Picture]) -> dict[str, bytes]:
-    drawn = zip(plots, pictures, strict=True)
-    return {f"{folder}{plot.name}.{kind}": files[kind] for plot, files in drawn for kind in ("pdf", "csv")}
-
-
-def verification_page(
-    results: Sequence[Result], settings: Settings, proofs: Proofs, typesetter: Typesetter
-) -> str:
-    typesetter.links = {result.claim.id: result.claim.id for result in results}
-    topics: dict[str, list[Result]] = {}
-    for result in results:
-        topics.setdefault(heading(result.claim), []).append(result)
+        topics[TOPICS.get(result.claim.topic, result.claim.topic)].append(result)
+        files |= _plot_files(result.plot_folder, result.pictures)
     tally = Counter(result.finding for result in results).most_common()
-    content = {
-        "results": results,
-        "topics": topics,
-        "tally": tally,
-        "settings": settings,
-        "shown": typesetter.links,
-    }
-    return render_page("verification.html", typesetter, proofs, title="Verification report", **content)
+    ids = [result.claim.id for result in results]
+    page = render_page("verification.html", proofs, ids, topics=topics, tally=tally, settings=settings)
+    return {"index.html": page.encode(), **files}
 
 
-def render_page(template: str, typesetter: Typesetter, proofs: Proofs, **content: Any) -> str:
-    typesetter.links = {**typesetter.links, **{f"{stem}.md": f"proof-{stem}" for stem in proofs}}
-    loader = PackageLoader("iclpde.report")
+def _plot_files(folder: str, pictures: Mapping[str, Picture]) -> Files:
+    return {f"{folder}{name}.{kind}": pictures[name][kind] for name in pictures for kind in ("pdf", "csv")}
+
+
+def render_page(template: str, proofs: Proofs, ids: Sequence[str] = (), **content: Any) -> str:
+    """`ids` are the claims that the page shows. Text that names one of them, or a proof, links to it."""
+    typesetter = Typesetter({id: id for id in ids} | {f"{stem}.md": f"proof-{stem}" for stem in proofs})
     environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=TEMPLATES, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    filters = [typesetter.markdown, typesetter.inline, typesetter.label, typesetter.table_entry]
-    environment.filters |= {each.__name__: each for each in (*filters, number, measured, tolerance)}
-    environment.filters["svg"] = lambda svg, prefix: Markup(inline_svg(svg, prefix))
-    titled = {
-        stem: text[2:].partition("\n")[::2] if text.startswith("# ") else (stem, text)
-        for stem, text in proofs.items()
-    }
-    return environment.get_template(template).render(
-        signature=Markup(REPORT_SIGNATURE), proofs=titled, versions=versions(), **content
-    )
+    filters = [typesetter.markdown, typesetter.inline, label, number, measured, tolerance, inline_svg]
+    environment.filters |= {each.__name__: each for each in filters}
+    page = environment.get_template(template)
+    return page.render(signature=REPORT_SIGNATURE, proofs=proofs, shown=ids, versions=versions(), **content)
 
 
 def proofs_of(claims: Iterable[Claim], source: Path | None) -> Proofs:
@@ -98,7 +70,8 @@ def find_proofs(names: Sequence[str], folder: Path | None = None) -> Proofs:
     stems = [name.removesuffix(".md") for name in names]
     for position, stem in enumerate(stems):  # grows as links are found
         if folder and (own := folder / f"{stem}.md").is_file():
-            found[stem] = own.read_text(encoding="utf-8-sig", errors="replace")
+            text = own.read_text(encoding="utf-8-sig", errors="replace")
+            found[stem] = text if text.startswith("# ") else f"# {stem}\n{text}"
         elif stem in shipped:
             found[stem] = shipped[stem]
         elif position < len(names):

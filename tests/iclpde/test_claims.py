@@ -8,16 +8,15 @@ import proofs
 from iclpde.claim import Origin, Size
 from iclpde.claims import all_claims
 from iclpde.evidence import Verdict
-from iclpde.report.markup import Typesetter
-from iclpde.report.pages import proofs_of, render_page, verification_page
+from iclpde.report.pages import proofs_of, render_page, verification_files
 from iclpde.results import Result, Settings, check
 
 each_claim = pytest.mark.parametrize("claim", all_claims(), ids=lambda claim: claim.id)
 
 
-def assert_typeset(page, typesetter):
+def assert_typeset(page):
     """No formula was garbled, and no LaTeX was left in the prose."""
-    assert not typesetter.garbled
+    assert not re.findall('class="garbled" title="([^"]*)', page)
     prose = re.sub(r"(?s)<(math|svg|style|pre|code)\b.*?</\1>", "", page)
     assert not re.findall(r"(?:\$|\\[A-Za-z]{2}).{0,60}", prose)
 
@@ -25,7 +24,7 @@ def assert_typeset(page, typesetter):
 @each_claim
 def test_verdict_control_and_report(claim):
     """One test, so that one worker does all three, and the control reuses what the claim compiled."""
-    result, typesetter = Result(claim, **check(claim.id, Settings(size=Size.TEST))), Typesetter()
+    result = Result(claim, **check(claim.id, Settings(size=Size.TEST)))
     evidence = result.evidence
     expected = Verdict.INCONCLUSIVE if evidence.deferred else claim.expected
     assert evidence.verdict == expected, evidence.figures
@@ -36,11 +35,8 @@ def test_verdict_control_and_report(claim):
 
     assert result.error is None
     assert result.pictures or evidence.deferred
-    sections = [(claim.id, evidence, result.pictures)]
-    page = render_page(
-        "study.html", typesetter, {}, title="", introduction=evidence.deferred, sections=sections
-    )
-    assert_typeset(page, typesetter)
+    content = {"sections": {claim.id: evidence}, "pictures": result.pictures}
+    assert_typeset(render_page("study.html", {}, title="", introduction=evidence.deferred, **content))
     names = [figure.name for figure in evidence.figures]
     assert len(set(names)) == len(names), "results.json lists figures by name"
 
@@ -53,10 +49,8 @@ def test_references_exist(claim):
 
 
 def test_every_statement_and_proof_page_is_typeset():
-    typesetter = Typesetter()
-    page = verification_page(
-        [Result(claim) for claim in all_claims()], Settings(), proofs_of([], None), typesetter
-    )
-    assert_typeset(page, typesetter)
+    results = [Result(claim) for claim in all_claims()]
+    page = verification_files(results, Settings(), proofs_of([], None))["index.html"].decode()
+    assert_typeset(page)
     assert all(f'id="proof-{stem}"' in page for stem in proofs.pages())
     assert "<a>" not in page, "a link leads nowhere"

@@ -76,7 +76,10 @@ def test_a_vanishing_guide_does_not_squash_the_measurements():
 
 def test_an_exact_zero_is_marked_on_a_log_axis():
     axes = drawn(replace(RATE, series=[Series("exact", [1, 2, 4], [1, 0, 0.5])], slopes=()))
-    assert_allclose(axes.get_lines()[0].get_xydata(), [[2, axes.get_ylim()[0]]])
+    mark = axes.get_lines()[0]
+    assert_allclose(
+        (mark.get_transform() - axes.transData).transform(mark.get_xydata()), [[2, axes.get_ylim()[0]]]
+    )
 
 
 @pytest.mark.parametrize("y", [[0, 0], [np.nan, np.inf], [1e-300, 1e300], [1, 1]])

@@ -22,8 +22,7 @@ def text_of(html):
 def test_garbled_maths_is_noticed(tex):
     with pytest.raises(GarbledMaths):
         mathml(tex)
-    typesetter = Typesetter()
-    assert "<code>" in typesetter.markdown(f"${tex}$") and typesetter.garbled
+    assert 'class="garbled"' in Typesetter({}).markdown(f"${tex}$")
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,9 @@ def test_page_has_a_title_and_its_links_lead_to_pages(stem):
 
 @each_page
 def test_maths_typesets(stem):
-    typesetter = Typesetter()
-    text = typesetter.markdown(PAGES[stem]).striptags()
-    assert typesetter.garbled == []
-    assert not {"$", "\\"} & set(text)
+    page = Typesetter({}).markdown(PAGES[stem])
+    assert 'class="garbled"' not in page
+    assert not {"$", "\\"} & set(page.striptags())
 
 
 @pytest.mark.parametrize("stem", sorted(set(PAGES) - {"notation"}))
