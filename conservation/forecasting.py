@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from conservation.records import ROUNDING, Record, shared_time_step
 from conservation.weno import Boundary
 from iclpde_errors import InputError
 
+Method = str | os.PathLike[str]
 MAX_FRAMES, MAX_VALUES, MAX_HELD_OUT = 100_000, 10**8, 1000
 POOR = (
     "The held-out frames were predicted poorly. A sound forecast has less than a tenth of the error of holding "
@@ -41,6 +43,7 @@ class Forecast:
     x: np.ndarray
     u: np.ndarray
     record: Record
+    references: tuple[Record, ...]
     start: np.ndarray  # the record's last frame, or its first for a hindcast
     law: Law
     flux_table: np.ndarray  # rows of u, f(u) and f'(u) over the observed range
@@ -55,7 +58,7 @@ def forecast(
     to: float,
     *,
     references: Sequence[Record] = (),
-    method: str = "flux",
+    method: Method = "flux",
     boundary: Boundary | None = None,
 ) -> Forecast:
     """The frames from the record to the time `to`, at the record's spacing. An earlier time gives a hindcast.
@@ -81,8 +84,9 @@ def forecast(
 
 
 def _continued(
-    record: Record, references: Sequence[Record], to: float, method: str, boundary: Boundary | None
+    record: Record, references: Sequence[Record], to: float, method: Method, boundary: Boundary | None
 ) -> Forecast:
+    """The forecast itself, without its checks."""
     dt = shared_time_step([record, *references])
     strides, backward = _strides(record, dt, to), to < record.t[0]
     shown = [other.u for other in (*references, record) if len(other.t) > 1]
@@ -106,9 +110,10 @@ def _continued(
     t = record.t[0] - dt * strides if backward else record.t[-1] + dt * strides
     t = np.r_[np.where(np.abs(t) < 1e-9 * dt, 0, t)[:-1], to]  # 0 and `to` are free of round-off
     # The law's units are the length of the domain and the time between frames.
-    values, speed_unit = np.linspace(*law.observed, 101), record.length / dt
+    values, speed_unit = np.linspace(law.observed[0], law.observed[1], 101), record.length / dt
     table = np.column_stack([values, speed_unit * law.flux(values), speed_unit * law.wave_speed(values)])
-    return Forecast(t, record.x, u, record, start, law, table, law.viscosity * record.length**2 / dt)
+    viscosity = law.viscosity * record.length**2 / dt
+    return Forecast(t, record.x, u, record, tuple(references), start, law, table, viscosity)
 
 
 def _strides(record: Record, dt: float, to: float) -> np.ndarray:
@@ -126,7 +131,9 @@ def _strides(record: Record, dt: float, to: float) -> np.ndarray:
     return np.r_[1 : math.ceil(span - ROUNDING), span]
 
 
-def _held_out(records: Sequence[Record], method: str, boundary: Boundary, backward: bool) -> HeldOut | None:
+def _held_out(
+    records: Sequence[Record], method: Method, boundary: Boundary, backward: bool
+) -> HeldOut | None:
     """Start afresh without the longest record's last fifth (its first, for a hindcast), and predict that."""
     longest = max(records, key=lambda record: len(record.t))
     others = [record for record in records if record is not longest]

@@ -1,10 +1,12 @@
-"""Samples a function ever more finely where it is unresolved: initial data for their averages, fluxes for their slope.
+"""Adaptive sampling: of initial data for their cell averages, and of a flux for its steepest slope.
 
-Samples can miss a narrow feature. So a function may offer `bounds(left, right)`, its least and greatest possible
-values on each of those intervals, as typed formulas do. Whatever the bounds leave room for is then searched for.
+Both cut an interval into pieces, give each piece a doubt, and cut the doubtful pieces again. Samples alone can miss
+a narrow feature. So a typed formula is also bounded on each piece, and whatever the bounds allow is searched for.
 """
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import product
 from typing import Any
 
 import jax
@@ -15,69 +17,67 @@ from conservation.fluxes import Flux, wave_speed
 from conservation.prompts import require_counts
 from iclpde_errors import InputError
 
-CUTS, ROUNDS, MOST_CUT = 8, 24, 2**13  # each round cuts at most so many pieces, the most doubtful, into 8
 FIRST_PIECES, FIRST_PIECES_WITHOUT_BOUNDS = 2**11, 2**18
+ROUNDS, MOST_CUT, PARTS = 24, 2**13, 8  # each round cuts at most so many pieces into so many parts
+AIMED_ERROR, WORST_ERROR = 1e-14, 1e-5  # of the averages, relative to the integral of |u|
 STEEPEST = 5e4  # times the slope across the flux's whole range. A steeper one needs tens of millions of steps
 GAUSS_NODES, GAUSS_WEIGHTS = legendre.leggauss(8)
 # Takes the values at the Gauss nodes to those of their polynomial at -1 and 1.
 TO_THE_ENDS = legendre.legvander([-1, 1], 7) @ np.linalg.inv(legendre.legvander(GAUSS_NODES, 7))
 
+Pieces = dict[str, np.ndarray]  # "left", "right", "doubt" and any findings, with one value for each piece
+
 
 def cell_averages(function: Callable, cells: int, *, left: float = 0.0, length: float = 1.0) -> np.ndarray:
     """The averages of a function of NumPy arrays over equal cells, by adaptive Gauss quadrature.
 
-    Jumps and narrow peaks may lie anywhere. Without `bounds`, one narrower than 1e-6 of the length can be missed.
+    Jumps and peaks may lie anywhere. Unless it is a typed formula, a peak under 1e-6 of the length can be missed.
     """
     require_counts(cells=cells)
-    bounded = hasattr(function, "bounds")
-    per_cell = -(-(FIRST_PIECES if bounded else FIRST_PIECES_WITHOUT_BOUNDS) // cells)
+    per_cell = -(-(FIRST_PIECES if _is_formula(function) else FIRST_PIECES_WITHOUT_BOUNDS) // cells)
     edges = np.linspace(left, left + length, cells * per_cell + 1)
     if not (np.diff(edges) > 0).all():
-        raise InputError(
-            f"The domain from {left:g}, of length {length:g}, cannot be cut into rising, finite steps."
-        )
+        raise InputError(f"The domain from {left:g}, of length {length:g}, cannot be cut into finite cells.")
     finest = _finest(edges)
 
-    def examine(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        x = np.vstack([a, (a + b) / 2 + np.outer(GAUSS_NODES, b - a) / 2, b])
-        with np.errstate(all="ignore"):
-            u = np.broadcast_to(function(x.ravel()), x.size).reshape(x.shape)
-        inner = u[1:-1]
-        if u.dtype.kind not in "fiub" or not np.isfinite(inner).all():
-            raise InputError(
-                f"The initial data are undefined near x = {x[1:-1].flat[np.isfinite(inner).argmin()]:g}."
-            )
-        mean = inner[0] + GAUSS_WEIGHTS / 2 @ np.subtract(
-            inner, inner[0], dtype=float
-        )  # exact for a constant
-        ends = np.where(np.isfinite(u[[0, -1]]), u[[0, -1]], inner[[0, -1]])  # log(x) has averages too
+    def examine(a: np.ndarray, b: np.ndarray) -> Pieces:
+        x, width = np.vstack([a, (a + b) / 2 + np.outer(GAUSS_NODES, b - a) / 2, b]), b - a
+        u = np.broadcast_to(function(x.ravel()), x.size).reshape(x.shape)
+        if u.dtype.kind not in "fiub":
+            raise InputError(f"The initial data have type {u.dtype}, but they must be real numbers.")
+        u, undefined = u.astype(float), ~np.isfinite(u)
+        if (gaps := undefined[1:-1].any(axis=0) & (width > 1e3 * finest)).any():
+            raise InputError(f"The initial data are undefined near x = {a[gaps][0]:g}.")
+        # A single point, such as 0 in log(x) or sin(x) / x, has no weight. It takes the piece's largest value.
+        u = np.where(undefined, np.nan_to_num(np.fmax.reduce(np.where(undefined, np.nan, u))), u)
+        inner, ends = u[1:-1], u[[0, -1]]
+        mean = inner[0] + GAUSS_WEIGHTS / 2 @ (inner - inner[0])  # exact for a constant
+        unseen = _beyond_samples(function, a, b, u)
         error = np.abs(TO_THE_ENDS @ inner - ends).max(axis=0)
-        hidden = _hidden(function, a, b, np.vstack([inner, ends]))
-        error += np.where((b - a <= finest) & np.isfinite(hidden), hidden, 0)  # no cut can find it
-        return np.array([a, b, (error + 1e-5 * hidden) * (b - a), mean, error * (b - a)])
+        error += np.where((width <= finest) & np.isfinite(unseen), unseen, 0)  # no cut can reveal it
+        doubt = error + WORST_ERROR * unseen  # bounds are loose, so they count for less
+        return {"left": a, "right": b, "doubt": doubt * width, "error": error * width, "mean": mean}
 
-    def size(pieces: np.ndarray) -> float:
-        return np.abs(pieces[3]) @ (pieces[1] - pieces[0])  # the integral of |u|
+    def size(pieces: Pieces) -> float:
+        return np.abs(pieces["mean"]) @ (pieces["right"] - pieces["left"])
 
-    a, b, _, mean, error = pieces = _refined(
-        examine(edges[:-1], edges[1:]), examine, lambda p: 1e-14 * size(p)
-    )
-    if error.sum() > 1e-5 * size(pieces):
+    with np.errstate(all="ignore"):
+        pieces = _refined(examine(edges[:-1], edges[1:]), examine, lambda pieces: AIMED_ERROR * size(pieces))
+    a, mean, width = pieces["left"], pieces["mean"], pieces["right"] - pieces["left"]
+    if not pieces["error"].sum() <= WORST_ERROR * size(pieces):
         raise InputError(
-            f"The initial data cannot be averaged near x = {a[error.argmax()]:g}, where they have a pole or a feature "
-            "too narrow for double precision. Widen it, or give the cell averages."
+            f"The initial data cannot be averaged near x = {a[pieces['error'].argmax()]:g}, where they have a pole "
+            "or a feature too narrow for double precision. Widen it, or give the cell averages."
         )
     cell = np.searchsorted(edges[::per_cell], a, side="right") - 1
-    return np.clip(np.bincount(cell, mean * (b - a)) / np.bincount(cell, b - a), mean.min(), mean.max())
+    return np.clip(np.bincount(cell, mean * width) / np.bincount(cell, width), mean.min(), mean.max())
 
 
-def flux_slopes(
-    flux: Flux, given: Flux, low: Any, high: Any, *, expected: float, slow: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rising pieces [a, b] from just below `low` to just above `high`, and |f'| on each.
+def flux_slopes(flux: Flux, given: Flux, low: Any, high: Any, *, expected: float, slow: float) -> Pieces:
+    """Pieces from just below `low` to just above `high`, with the "slope" |f'| on each.
 
     Slopes above `expected` are measured to 1%. They count as infinite at a jump or a pole, and past `STEEPEST`.
-    `given` is the flux as the user gave it, with any bounds. `slow` is as in `flux_round_off`.
+    `given` is the flux as the user gave it, which may be a typed formula. `slow` is as in `flux_round_off`.
     """
     dtype, span = low.dtype, float(high) - float(low)
 
@@ -85,7 +85,7 @@ def flux_slopes(
         blocks = np.resize(u.astype(dtype), (-(-u.size // FIRST_PIECES), FIRST_PIECES))  # one size to compile
         return np.hstack([_value_and_slope(flux, block) for block in blocks], dtype=float)[:, : u.size]
 
-    def examine(a: np.ndarray, b: np.ndarray, samples: Any = None) -> np.ndarray:
+    def examine(a: np.ndarray, b: np.ndarray, samples: Any = None) -> Pieces:
         f, speed = np.stack(samples or (sample(a), sample(b)), axis=1)
         rise, width, top = f[1] - f[0], b - a, np.abs(speed).max(axis=0)
         # The slopes at the two ends must explain the rise. At a kink, any slope between them will do.
@@ -94,8 +94,8 @@ def flux_slopes(
         unexplained = np.abs(rise - width * speed.mean(axis=0)) - leeway - round_off - negligible
         slope = np.fmax(np.minimum(top, (np.abs(rise) - round_off) / width), 0)
         too_steep = (unexplained > 0) | (slope > max(expected, STEEPEST * height / span))
-        doubt = np.fmax(unexplained, _hidden(given, a, b, f) - 1e-3 * height - round_off)
-        return np.array([a, b, doubt, np.where(too_steep, np.inf, slope)])
+        doubt = np.fmax(unexplained, _beyond_samples(given, a, b, f) - 1e-3 * height - round_off)
+        return {"left": a, "right": b, "doubt": doubt, "slope": np.where(too_steep, np.inf, slope)}
 
     edges = np.r_[low - span / 100, np.linspace(float(low), float(high), FIRST_PIECES - 2), high + span / 100]
     edges = np.unique(edges.astype(dtype)).astype(float)
@@ -104,9 +104,7 @@ def flux_slopes(
     negligible = np.finfo(dtype).eps ** 0.5 * height
     with np.errstate(all="ignore"):
         pieces = examine(edges[:-1], edges[1:], (first[:, :-1], first[:, 1:]))
-        a, b, _, slope = _refined(pieces, examine, lambda pieces: 0, dtype)
-    order = np.argsort(a, kind="stable")
-    return a[order], b[order], slope[order]
+        return _refined(pieces, examine, lambda pieces: 0, dtype)
 
 
 def flux_round_off(u: Any, f: Any, speed: Any, dtype: Any) -> Any:
@@ -119,18 +117,19 @@ def _value_and_slope(flux: Flux, u: Any) -> Any:
     return jax.numpy.stack([flux(u), wave_speed(flux, u)])
 
 
-def _refined(pieces: np.ndarray, examine: Callable, allowed: Callable, dtype: Any = float) -> np.ndarray:
-    """Cut the pieces whose doubt is more than `allowed(pieces)`. Their rows are left end, right end, doubt, and more."""
-    finest = _finest(pieces[:2].astype(dtype))
+def _refined(pieces: Pieces, examine: Callable, allowed: Callable, dtype: Any = float) -> Pieces:
+    """Cut the pieces whose doubt is more than `allowed(pieces)`, the most doubtful first."""
+    finest = _finest(np.r_[pieces["left"], pieces["right"]].astype(dtype))
     for _ in range(ROUNDS):
-        a, b, doubt = pieces[:3]
+        a, b, doubt = pieces["left"], pieces["right"], pieces["doubt"]
         cut = np.flatnonzero((doubt > allowed(pieces)) & (b - a > finest))
         if not len(cut):
             break
         cut = cut[np.argsort(-doubt[cut])[:MOST_CUT]]
-        edges = np.linspace(a[cut], b[cut], CUTS + 1).astype(dtype).astype(float)
+        edges = np.linspace(a[cut], b[cut], PARTS + 1).astype(dtype).astype(float)
         wide = edges[1:] > edges[:-1]
-        pieces = np.hstack([np.delete(pieces, cut, axis=1), examine(edges[:-1][wide], edges[1:][wide])])
+        parts = examine(edges[:-1][wide], edges[1:][wide])
+        pieces = {name: np.r_[np.delete(values, cut), parts[name]] for name, values in pieces.items()}
     return pieces
 
 
@@ -139,9 +138,34 @@ def _finest(edges: np.ndarray) -> float:
     return float(np.spacing(np.abs(edges).max()))
 
 
-def _hidden(function: Any, a: np.ndarray, b: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """How far the function may go beyond its samples on each piece, or 0 if it has no bounds."""
-    if not hasattr(function, "bounds"):
+def _is_formula(function: Any) -> bool:
+    """A typed formula can be run in another arithmetic, here that of intervals."""
+    return hasattr(function, "interpret")
+
+
+def _beyond_samples(function: Any, a: np.ndarray, b: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """How far a typed formula may go beyond its samples on each piece. For any other function, 0."""
+    if not _is_formula(function):
         return np.zeros(len(a))
-    least, greatest = function.bounds(a, b)
+    least, greatest = _ends(function.interpret(on_intervals, (a, b)))
     return np.fmax(np.fmax(greatest - samples.max(axis=0), samples.min(axis=0) - least), 0)
+
+
+def on_intervals(operation: Any, *operands: Any) -> tuple[Any, Any]:
+    """The least and greatest value of an operation, whose operands are constants or intervals (low, high).
+
+    Each operation is monotone in each operand, except at 0 or at multiples of a period. So its extremes lie there.
+    """
+    points = [[*one, np.clip(0.0, *one)] if isinstance(one, tuple) else [one] for one in operands]
+    if operation in ("sin", "cos", "tan", "mod"):
+        low, high = _ends(operands[0])
+        period = np.abs(_ends(operands[1])[0]) if operation == "mod" else np.pi / 2
+        multiples = (period * (np.ceil(low / period) + k) for k in (-1e-9, 1e-9, 1, 2, 3))
+        points[0] += [np.clip(multiple, low, high) for multiple in multiples]
+    function = getattr(np, operation) if isinstance(operation, str) else operation
+    values = [1.0 * function(*point) for point in product(*points)]
+    return reduce(np.fmin, values), reduce(np.fmax, values)
+
+
+def _ends(value: Any) -> tuple[Any, Any]:
+    return value if isinstance(value, tuple) else (value, value)

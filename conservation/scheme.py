@@ -1,4 +1,7 @@
-"""Fits the WENO scheme to a flux and initial data: its dissipation, and how many steps it takes."""
+"""Fits the WENO scheme to a flux and initial data: its dissipation, and how many steps it takes.
+
+The CFL number is the number of cells that the fastest wave crosses in one step.
+"""
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -46,15 +49,16 @@ def for_steep_flux(
     The scheme finds the entropy solution only if alpha is at least |f'| over the whole range of the data.
     `given` and `slow` are as in `flux_slopes`.
     """
-    values, flux, alpha = stop_gradient((u, flux, scheme.alpha))
-    low, high, alpha = (
-        np.min(np.asarray(values), axis=0),
-        np.max(np.asarray(values), axis=0),
-        np.asarray(alpha),
+    flux, values, alpha = (
+        stop_gradient(flux),
+        np.asarray(stop_gradient(u)),
+        np.asarray(stop_gradient(scheme.alpha)),
     )
+    low, high = values.min(axis=0), values.max(axis=0)
     if low.min() == high.max() or not np.isfinite(alpha).all():
         return scheme, stable
-    a, b, slope = flux_slopes(flux, given, low.min(), high.max(), expected=alpha.max(), slow=slow)
+    pieces = flux_slopes(flux, given, low.min(), high.max(), expected=alpha.max(), slow=slow)
+    a, b, slope = pieces["left"], pieces["right"], pieces["slope"]
     # Reconstructions overshoot the data a little. They must not meet a jump that lies just outside.
     if (slope > 10 * alpha.max()).any():
         scheme = scheme._replace(domain=(jnp.asarray(low), jnp.asarray(high)))
@@ -100,8 +104,6 @@ def step_counts(intervals: np.ndarray, stable: Array, dt: float | None) -> np.nd
             )
         longest = SAFE_FRACTION * limit if dt is None else np.full(limit.shape, dt)
     steps = np.ceil(intervals[:, None] / longest * (1 - 1e-9))
-    if steps.sum(axis=0).max() > MOST_STEPS:
-        raise InputError(
-            f"This needs {steps.sum(axis=0).max():.1e} steps, over {MOST_STEPS:.0e}. Check the units."
-        )
+    if (needed := steps.sum(axis=0).max()) > MOST_STEPS:
+        raise InputError(f"This needs {needed:.1e} steps, over {MOST_STEPS:.0e}. Check the units.")
     return steps.astype(np.int32)

@@ -59,26 +59,20 @@ def solve(
     with jax.enable_x64(x64):
         lines = u.reshape(-1, u.shape[-1]).T.astype(dtype)
         f = _per_line(f, lines) if isinstance(f, FluxFamily) else f
-        inviscid = not _traced(viscosity) and viscosity == 0
-        numbers = (length / len(lines), alpha, None if inviscid else viscosity)
-        numbers = jax.tree.map(
-            lambda number: (jnp if _traced(number) else np).asarray(number, dtype), numbers
-        )
-        scheme, stable = paper_scheme(lines, f, *numbers)
+        scheme, stable = paper_scheme(lines, f, *_scalars(dtype, length / len(lines), alpha, viscosity))
         stable = jax.lax.stop_gradient(stable)
-
-        unvetted = alpha is None and not isinstance(f, FluxFamily) and intervals.any()  # families are smooth
-        slow = length / intervals.sum() if unvetted else 0
-        if unvetted and not _traced(stable):
+        # A user's flux may be steeper than the paper's dissipation assumes. Families are smooth.
+        may_be_steep = alpha is None and not isinstance(f, FluxFamily) and intervals.any()
+        slow = length / intervals.sum() if may_be_steep else 0
+        if may_be_steep and not _traced(stable):
             scheme, stable = for_steep_flux(scheme, stable, lines, f, flux, slow)
         steps = step_counts(intervals, stable, dt)
         spans = np.broadcast_to(intervals[:, None], steps.shape)
 
-        if _traced(
-            (lines, f, scheme)
-        ):  # values are unknown until the compiled code runs, so it does the checks
+        if _traced((lines, f, scheme)):
+            # Values are unknown until the compiled code runs, so it makes the checks itself.
             frames, blown = _evolve(lines, spans, steps, f, scheme, boundary, int(steps.max()))
-            if unvetted and _traced(stable):
+            if may_be_steep and _traced(stable):
                 frames = eqx.error_if(frames, misses_a_slope(scheme, lines, f, slow), TOO_STEEP)
             frames = eqx.error_if(frames, blown | ((dt or 0) > stable).any(), f"dt is unstable. {BLOW_UP}")
         else:
@@ -106,6 +100,12 @@ def _in_precision(flux: Flux, u: Any, numbers: Any) -> tuple[Flux, np.dtype, boo
         return held(single, x64)
     in_double = held(double, True)
     return held(single, x64) if not x64 and _traced(in_double[0]) else in_double
+
+
+def _scalars(dtype: np.dtype, dx: float, alpha: float | None, viscosity: float) -> tuple[Any, Any, Any]:
+    """The same as arrays of one type. A viscosity of 0 becomes None, which leaves its term out."""
+    numbers = (dx, alpha, None if not _traced(viscosity) and viscosity == 0 else viscosity)
+    return jax.tree.map(lambda number: (jnp if _traced(number) else np).asarray(number, dtype), numbers)
 
 
 def _traced(tree: Any) -> bool:
@@ -176,16 +176,15 @@ def _evolve(
     return frames.transpose(2, 0, 1), ~within.all()
 
 
+# The tuned part: chunks of lines are solved on several cores. All have one size, so one compilation serves.
+
 _evolve_compiled = eqx.filter_jit(_evolve, compiler_options=STENCIL_OPTIONS)  # type: ignore[call-overload]
 
 
 def evolve_in_chunks(
     u: np.ndarray, spans: np.ndarray, steps: np.ndarray, flux: Flux, scheme: Scheme, boundary: Boundary
 ) -> np.ndarray:
-    """`weno.evolve` on concrete arrays, as (lines, times, cells). Raises if a line blows up.
-
-    Tuned for speed: chunks of lines are solved on several cores. All have one size, so one compilation serves.
-    """
+    """`weno.evolve` on concrete arrays, as (lines, times, cells). Raises if a line blows up."""
     cells, lines = u.shape
     chunks = -(-lines // CHUNK) if jax.default_backend() == "cpu" else 1
     size = min(lines, -(-lines // (chunks * VECTOR)) * VECTOR)

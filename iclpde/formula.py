@@ -11,33 +11,26 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
-from itertools import pairwise, product
-from typing import Any, ClassVar, NamedTuple
+from functools import lru_cache, partial, reduce
+from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
 
 from iclpde_errors import InputError
 
 BATCH = 2**16  # points whose temporaries stay in cache
-MAX_LENGTH = 10_000
-MAX_DEPTH = 200
+MAX_LENGTH, MAX_DEPTH = 10_000, 200
 
 CONSTANTS = {"pi": math.pi, "e": math.e}
 # Name in a formula: name in NumPy and jax.numpy, number of arguments.
 _ELEMENTARY = "sin cos tan asin acos atan sinh cosh tanh exp log log10 sqrt abs sign floor ceil"
-FUNCTIONS = {name: (name, 1) for name in _ELEMENTARY.split()} | {
-    "arcsin": ("asin", 1),
-    "arccos": ("acos", 1),
-    "arctan": ("atan", 1),
-    "ln": ("log", 1),
-    "atan2": ("atan2", 2),
-    "hypot": ("hypot", 2),
-    "min": ("minimum", 2),
-    "max": ("maximum", 2),
-    "mod": ("mod", 2),
-    "where": ("where", 3),
-}
+FUNCTIONS = (
+    {name: (name, 1) for name in _ELEMENTARY.split()}
+    | {"arcsin": ("asin", 1), "arccos": ("acos", 1), "arctan": ("atan", 1), "ln": ("log", 1)}
+    | {name: (name, 2) for name in ("atan2", "hypot", "mod")}
+    | {"min": ("minimum", 2), "max": ("maximum", 2), "where": ("where", 3)}
+)
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -51,13 +44,8 @@ _COMPARISONS = {ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.Gt
 # Replacing ^ before parsing gives it the precedence of a power. The rest is what a paper pastes as.
 _SPELLING = {"^": "**", "\N{MINUS SIGN}": "-", "\N{MULTIPLICATION SIGN}": "*", "·": "*", "π": "pi"}
 
-
-class _Operation(NamedTuple):
-    function: str | Callable[..., Any]  # a name in NumPy and jax.numpy, or an operator
-    operands: Sequence[Term]
-
-
-Term = float | str | _Operation  # a constant, a variable's name, or an operation on terms
+Operation = str | Callable[..., Any]  # a name in NumPy and jax.numpy, or an operator
+Term = float | str | tuple[Operation, Sequence["Term"]]  # a constant, a variable, or an operation on terms
 
 
 @dataclass(frozen=True)
@@ -76,12 +64,8 @@ class Formula:
         """If not, it is continuous wherever it is finite."""
         return re.search("[<>]|sign|floor|ceil|mod|where|atan2", self.text.lower()) is not None
 
-    def __call__(self, *values: Any, **named: Any) -> Any:
+    def __call__(self, *values: Any) -> Any:
         """The values at every point: the result has the broadcast shape and precision of the arguments."""
-        rest = self.variables[len(values) :]
-        if len(values) > len(self.variables) or set(named) != set(rest):
-            raise TypeError(f"The formula {self.text!r} takes the arguments ({', '.join(self.variables)}).")
-        values += tuple(named[name] for name in rest)
         spaces = (value.__array_namespace__() for value in values if hasattr(value, "__array_namespace__"))
         xp = next((space for space in spaces if space is not np), np)
         arrays = [xp.asarray(value) for value in values]
@@ -93,14 +77,12 @@ class Formula:
                 result.reshape(-1)[start : start + BATCH] = self(*(a[start : start + BATCH] for a in flat))
             return result
         with np.errstate(all="ignore"):  # the branch that where() drops may be undefined
-            arrays = [xp.asarray(array, dtype=dtype) for array in arrays]
-            result = _value(_compile(self), xp, dict(zip(self.variables, arrays, strict=True)))
+            result = self.interpret(partial(_evaluate, xp), *(xp.asarray(a, dtype=dtype) for a in arrays))
         return xp.broadcast_to(xp.asarray(result), shape).astype(dtype)
 
-    def bounds(self, left: np.ndarray, right: np.ndarray) -> Sequence[Any]:
-        """A formula in one variable stays between these two arrays on each interval from `left` to `right`."""
-        with np.errstate(all="ignore"):
-            return _bounds(_compile(self), left, right)
+    def interpret(self, apply: Callable[..., Any], *values: Any) -> Any:
+        """The result in any arithmetic, such as that of intervals: `apply(operation, *operands)` takes each step."""
+        return _value(_compile(self), apply, dict(zip(self.variables, values, strict=True)))
 
 
 def parse_formula(text: str, variables: Sequence[str]) -> Formula:
@@ -150,16 +132,17 @@ def _term(node: ast.expr, names: dict[str, Any], depth: int) -> Term:
         case ast.Name(id=name) if name in names:
             return names[name]
         case ast.Name(id=name):
-            raise InputError(
-                f"the name {name!r} is unknown. It may use {', '.join(filter(str.islower, names))}."
-            )
+            known = ", ".join(filter(str.islower, names))
+            raise InputError(f"the name {name!r} is unknown. It may use {known}.")
         case ast.UnaryOp(op=sign, operand=operand) if type(sign) in _OPERATORS:
             return _apply(_OPERATORS[type(sign)], terms(operand))
         case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
             return _apply(_OPERATORS[type(op)], terms(left, right))
         case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(o) in _COMPARISONS for o in ops):
             # 1 where the whole chain, such as 0 < x < 1, is true, and 0 elsewhere
-            links = map(_apply, (_COMPARISONS[type(o)] for o in ops), pairwise(terms(left, *rest)))
+            links = map(
+                _apply, (_COMPARISONS[type(o)] for o in ops), pairwise(terms(left, *rest)), strict=True
+            )
             return _apply("where", [reduce(lambda *pair: _apply("logical_and", pair), links), 1.0, 0.0])
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, terms(*arguments))
@@ -182,15 +165,15 @@ def _call(name: str, arguments: list[Term]) -> Term:
     return _apply(function, arguments)
 
 
-def _apply(function: str | Callable[..., Any], operands: Sequence[Term]) -> Term:
+def _apply(operation: Operation, operands: Sequence[Term]) -> Term:
     """Constants are folded to Python floats, which never widen a float32 array."""
     if all(isinstance(operand, float) for operand in operands):
         with np.errstate(all="ignore"):
-            return _finite(_evaluate(function, np, *np.array(operands)))
-    if function is operator.pow and operands[1] in range(-64, 65):
+            return _finite(_evaluate(np, operation, *np.array(operands)))
+    if operation is operator.pow and operands[1] in range(-64, 65):
         exponent = int(operands[1])  # type: ignore[arg-type]
-        return _Operation(lambda base: base**exponent, operands[:1])  # products: quick, and smooth through 0
-    return _Operation(function, operands)
+        return (lambda base: base**exponent), operands[:1]  # products: quick, and smooth through 0
+    return operation, operands
 
 
 def _finite(number: Any) -> float:
@@ -199,26 +182,11 @@ def _finite(number: Any) -> float:
     return float(number)
 
 
-def _evaluate(function: str | Callable[..., Any], xp: Any, *values: Any) -> Any:
-    return (getattr(xp, function) if isinstance(function, str) else function)(*values)
+def _evaluate(xp: Any, operation: Operation, *values: Any) -> Any:
+    return (getattr(xp, operation) if isinstance(operation, str) else operation)(*values)
 
 
-def _value(term: Term, xp: Any, variables: dict[str, Any]) -> Any:
-    if not isinstance(term, _Operation):
+def _value(term: Term, apply: Callable[..., Any], variables: dict[str, Any]) -> Any:
+    if not isinstance(term, tuple):
         return variables[term] if isinstance(term, str) else term
-    return _evaluate(term.function, xp, *[_value(operand, xp, variables) for operand in term.operands])
-
-
-def _bounds(term: Term, left: np.ndarray, right: np.ndarray) -> Sequence[Any]:
-    """Interval arithmetic. Each operation is monotone in each operand, except at 0 or at multiples of a period."""
-    if not isinstance(term, _Operation):
-        return (left, right) if isinstance(term, str) else (term, term)
-    ranges = [_bounds(operand, left, right) for operand in term.operands]
-    points = [[low] if low is high else [low, high, np.clip(0.0, low, high)] for low, high in ranges]
-    if term.function in ("sin", "cos", "tan", "mod"):
-        (low, high), period = ranges[0], np.abs(ranges[1][0]) if term.function == "mod" else np.pi / 2
-        points[0] += [
-            np.clip(period * (np.ceil(low / period) + k), low, high) for k in (-1e-9, 1e-9, 1, 2, 3)
-        ]
-    values = [_evaluate(term.function, np, *corner) for corner in product(*points)]
-    return 1.0 * reduce(np.fmin, values), 1.0 * reduce(np.fmax, values)
+    return apply(term[0], *[_value(operand, apply, variables) for operand in term[1]])

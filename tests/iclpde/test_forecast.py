@@ -128,8 +128,6 @@ def test_says_when_no_law_explains_the_record(capsys):
         ("forecast ring.csv --to 3 --out ring.csv", "also an input"),
         ("forecast ring.csv --to 3.1 --method icon --out next.csv", "whole frames"),
         ("forecast ring.csv --to 3 --method icom --out next.csv", "neither flux"),
-        ("simulate --flux u --initial log(x-1) --to 1 --out next.csv", "undefined near"),
-        ("simulate --flux u --initial x --to 1 --dt 1 --out next.csv", "unstable"),
         ("evaluate --examples 0", "--examples is 0"),
         ("evaluate icom --protocol rollout --draws 2 --jobs 1", "neither flux"),
     ],

@@ -44,7 +44,7 @@ def test_every_function_agrees_between_numpy_and_jax():
 def test_shape_and_precision_follow_the_arguments():
     x, y = np.ones(3, np.float32), np.ones((2, 1), np.float32)
     for text in ("1", "x", "sqrt(2)*x*(y > 0)"):
-        result = parse_formula(text, "xy")(x, y=y)
+        result = parse_formula(text, "xy")(x, y)
         assert (result.shape, result.dtype) == ((2, 3), np.float32)
     assert parse_formula("x^-1", "x")([2, 4]).tolist() == [0.5, 0.25]
 
@@ -70,6 +70,9 @@ def test_equal_texts_share_a_compilation():
         ("u(1-u)", r"u\*\(...\)"),
         ("0,5*u", "decimals with a point"),
         ("v + 1", "'v' is unknown. It may use u, pi, e"),
+        ("E*u", "'E' is unknown"),  # a modulus or an energy, not 2.718
+        ("U*u", "'U' is unknown"),
+        ("LOG(u)", "no function"),  # a spreadsheet's has base 10
         ("sin(u, 1)", "takes 1 argument"),
         ("u # + 1", "no meaning"),
         ("9^9^9^9", "infinite"),

@@ -1,0 +1,50 @@
+"""`conservation.forecast` works in the record's units, and warns as the command does."""
+
+import numpy as np
+import pytest
+
+from conservation import ForecastWarning, Record, examples, forecast, predict
+from iclpde_errors import InputError
+
+T, X = 0.25 * np.arange(11), (np.arange(100) + 0.5) * 2.3
+
+
+def wave(t):
+    """Moves at 11 m/s, and spreads with a viscosity of 20 m^2/s."""
+    k, t = 2 * np.pi / 230, t[:, None]
+    return 60 + 30 * np.exp(-20 * k**2 * t) * np.sin(k * (X - 11 * t))
+
+
+@pytest.mark.filterwarnings("error::conservation.ForecastWarning")
+def test_frames_law_and_check_are_in_the_units_of_the_record():
+    result = forecast(Record(T, X, wave(T)), 3.1)
+    assert result.t.tolist() == [2.75, 3, 3.1] and np.abs(result.u - wave(result.t)).max() < 0.01
+    assert result.flux_table[:, 2] == pytest.approx(11, rel=1e-3)
+    assert result.viscosity == pytest.approx(20, rel=0.01)
+    assert result.held_out.frames == 2 and result.held_out.error < 0.01
+    assert result.held_out.holding == pytest.approx(np.abs(wave(T)[-2:] - wave(T)[-3]).mean())
+
+
+def test_ends_that_no_wave_has_reached_are_called_a_guess():
+    pulse = np.exp(-(((X - 80 - 10 * T[:, None]) / 15) ** 2))
+    with pytest.warns(ForecastWarning, match="ends are a guess") as caught:
+        result = forecast(Record(T, X, pulse), 20)
+    assert result.warnings == tuple(str(warning.message) for warning in caught)
+    with pytest.warns(ForecastWarning, match="ends are a guess"):
+        predict(*examples(pulse), pulse[-1], steps=70)
+
+
+@pytest.mark.parametrize(
+    ("record", "references", "message"),
+    [
+        (Record(T**2, X, wave(T)), [], "even"),
+        (Record(T[::-1], X, wave(T)), [], "rise"),
+        (Record(T, X, np.where(wave(T) > 89, np.nan, wave(T))), [], "NaN"),
+        (Record(T[:1], X, wave(T[:1])), [], "one frame"),
+        (Record(T, X, wave(T)), [Record(2 * T, X, wave(T))], "one spacing"),
+        (Record(T, X, wave(T)), [Record(T, 2 * X, wave(T))], "one grid"),
+    ],
+)
+def test_bad_records_are_named(record, references, message):
+    with pytest.raises(InputError, match=message):
+        forecast(record, 20, references=references)
