@@ -41,7 +41,7 @@ def train_baseline(moments: NDArray, queries: NDArray, answers: NDArray, sweeps:
 def fit_baseline(
     T: NDArray, F: NDArray, pairs: float, sigma: float = 0.0, gram: NDArray | None = None, sweeps: int = 300
 ) -> Baseline:
-    """Minimise the closed-form risk over the tasks T (N, d, d), which is training without sampling error.
+    """Minimise the closed-form risk over the tasks T (N, d, d). This is training on endlessly many prompts.
 
     `gram` is the matrix of the error norm, by default I.
     """

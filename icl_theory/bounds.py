@@ -35,10 +35,11 @@ class Geometry:
 
 @dataclass(frozen=True)
 class Bound:
-    """`terms` are the parts of the least of the theorem's versions in `totals`, or inf if a hypothesis fails.
+    """The theorem gives up to three bounds, `totals`. `terms` are the parts of the least one.
 
-    `leading` is S, the exact first-order error. `depth` and `architecture` bound the rms of z^L minus its
-    limit, and of that limit minus the ridge solution, in the norm of Sigma_J.
+    All terms are infinite if a hypothesis fails. `leading` is S, the exact first-order error. `depth` bounds
+    the rms distance from z^L to its limit, and `architecture` that from the limit to the ridge solution, both
+    in the norm of Sigma_J.
     """
 
     hypotheses: dict[str, bool]
@@ -111,10 +112,12 @@ class MainTheorem:
             terms |= {"second order": second_order, "Galerkin": geometry.galerkin}
             return {name: float(terms[name]) for name in TERMS}
 
+        # Theorem 1 needs only the size of the noise. Theorems 2a and 2b are sharper, for Gaussian noise.
         versions = {"1": scaled(np.sqrt(greatest_ratio(geometry.query_moment, self.H)) / alpha)}
         exact: dict[str, float] = {}
         if geometry.sensitivity_moment is not None:
-            gain, leading = np.sqrt(greatest_ratio(geometry.sensitivity_moment, self.H)), self._leading
+            gain = np.sqrt(greatest_ratio(geometry.sensitivity_moment, self.H))
+            leading = self._statistical(geometry.sensitivity_moment)
             T_squared = np.sqrt(3) * sum(parts.values()) ** 2
             radius = np.min(geometry.room / np.sqrt(np.diag(self._inverse)))
             if np.isfinite(geometry.omega):
@@ -149,14 +152,10 @@ class MainTheorem:
     def _inverse(self) -> NDArray:
         return np.linalg.inv(self.H)
 
-    @cached_property
-    def _leading(self) -> float:
-        return self._statistical(self.geometry.sensitivity_moment)
-
-    def _statistical(self, metric: NDArray | None) -> float:
+    def _statistical(self, metric: NDArray) -> float:
         """The rms of the ridge solution's error H^-1 (G^T noise - ridge z), in the norm of `metric`."""
         second_moment = self._noise_moment + self.ridge**2 * np.outer(self.z, self.z)
-        return float(np.sqrt(max(np.trace(metric @ self._inverse @ second_moment @ self._inverse), 0.0)))
+        return float(np.sqrt(np.trace(metric @ self._inverse @ second_moment @ self._inverse).clip(min=0)))
 
 
 def greatest_ratio(S: NDArray, H: NDArray) -> float:

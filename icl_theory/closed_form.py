@@ -38,6 +38,6 @@ class Layers:
         return replace(self, root=(vectors * np.sqrt(wanted / np.maximum(gains, 1e-12))).T @ self.root)
 
     def _preconditioned(self, Z: NDArray) -> tuple[NDArray, NDArray]:
-        """Z^T G + ridge I and Z in the coordinates where B = I, which keeps round-off small."""
+        """The pair (Z^T G + ridge I, Z), in the coordinates where B = I. That keeps round-off small."""
         Z, G = Z @ self.root.T, self.G @ self.root.T
         return Z.T @ G + self.ridge * self.root @ self.root.T, Z

@@ -16,7 +16,7 @@ from icl_theory.tokens import channels, instrument_tokens
 from icl_theory.transformer import FeedForward, Linear, LinearAttention, Transformer, forward
 from iclpde_errors import InputError
 
-DEEPEST = 90  # layers: enough for a relative singular value of 1e-13. More would start to invert round-off
+DEEPEST = 90  # layers: enough for a G with condition number 1e13. Further ones would amplify round-off
 MOST_TOKENS = 2**14  # a longer prompt is first compressed by a QR factorisation
 GROUP = 2**13  # tasks run in groups of about this many tokens, which fit in the cache
 
@@ -81,8 +81,8 @@ def solve_instrumental(Z: ArrayLike, G: ArrayLike, b: ArrayLike, ridge: float = 
     short_Z, short_G, short_b = _shortened(G if symmetric else Z, G, b)
     tokens = instrument_tokens(short_G, short_b, ridge, short_Z)
     unknowns = G.shape[-1]
-    lengths = np.hypot.reduce(tokens, axis=-2)
-    lengths[..., unknowns : unknowns + 2] = 1.0
+    lengths = np.hypot.reduce(tokens, axis=-2)  # of the columns, without overflow
+    lengths[..., unknowns : unknowns + 2] = 1.0  # b and the constant channel are not rescaled
     if not lengths.all():
         raise _undetermined(G, ridge)
     tokens /= lengths[..., None, :]
@@ -113,6 +113,7 @@ def _shortened(Z: NDArray, G: NDArray, b: NDArray) -> tuple[NDArray, NDArray, ND
 
 
 def _run_to_convergence(tokens: NDArray, step: float) -> Solution | None:
+    """None if the layers do not converge on some task."""
     unknowns = tokens.shape[-1] // 2 - 1
     model = doubling_weights(unknowns, step)
     tasks = tokens.reshape(-1, *tokens.shape[-2:])

@@ -10,7 +10,7 @@ from itertools import islice, repeat
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from icl_theory.systems import apply, check_depth, checked_system, moment, normal_matrix
+from icl_theory.systems import check_depth, checked_system, normal_matrix
 from iclpde_errors import InputError
 
 
@@ -91,7 +91,7 @@ def richardson(
     H, right_side = _normal_equations(G, b, ridge)
     B = best_scalar(H) if preconditioner is None else as_preconditioner(preconditioner, H.shape[-1])
     refuse_divergence(H, B)
-    return collect(_iterates(H, right_side, repeat((B, np.zeros(1)))), depth, every_layer)
+    return _collect(_iterates(H, right_side, repeat((B, np.zeros(1)))), depth, every_layer)
 
 
 def heavy_ball(
@@ -102,7 +102,7 @@ def heavy_ball(
     low, high = np.sqrt(spectrum_ends(H))
     step, q = 4 / (low + high) ** 2, (high - low) / (high + low)
     schedule = repeat((step * np.eye(H.shape[-1]), q[..., 0] ** 2))
-    return collect(_iterates(H, right_side, schedule), depth, every_layer)
+    return _collect(_iterates(H, right_side, schedule), depth, every_layer)
 
 
 def chebyshev(
@@ -120,10 +120,10 @@ def chebyshev(
             omega = 1 / (1 - rho**2 * omega / 4)
             yield omega * B, omega[..., 0] - 1
 
-    return collect(_iterates(H, right_side, schedule()), depth, every_layer)
+    return _collect(_iterates(H, right_side, schedule()), depth, every_layer)
 
 
-def collect(iterates: Iterator[NDArray], depth: int, every_layer: bool) -> NDArray:
+def _collect(iterates: Iterator[NDArray], depth: int, every_layer: bool) -> NDArray:
     check_depth(depth)
     wanted = islice(iterates, depth + 1)
     return np.stack(list(wanted)) if every_layer else deque(wanted, maxlen=1)[0]
@@ -131,7 +131,7 @@ def collect(iterates: Iterator[NDArray], depth: int, every_layer: bool) -> NDArr
 
 def _normal_equations(G: ArrayLike, b: ArrayLike, ridge: float) -> tuple[NDArray, NDArray]:
     G, b = checked_system(G, b, ridge)
-    return normal_matrix(G, ridge), moment(G, b)
+    return normal_matrix(G, ridge), np.vecmat(b, G)
 
 
 def _iterates(
@@ -140,4 +140,4 @@ def _iterates(
     z = previous = np.zeros_like(right_side)
     for B, momentum in schedule:
         yield z
-        z, previous = z + apply(B, right_side - apply(H, z)) + momentum * (z - previous), z
+        z, previous = z + np.matvec(B, right_side - np.matvec(H, z)) + momentum * (z - previous), z

@@ -23,7 +23,7 @@ from iclpde_errors import InputError
 
 
 class Layout(NamedTuple):
-    """The matrices that read each channel. `evidence` holds g_j r_j, and is empty with scalar values."""
+    """For each channel, the matrix that reads it from a token. `evidence` is g_j r_j, for vector values only."""
 
     g: NDArray
     b: NDArray
@@ -92,6 +92,7 @@ class RichardsonTransformer:
         g, b, one, r, z, message, _ = self.routing.layout
         B, each = as_preconditioner(self.preconditioner, len(g)), np.ones((len(g), 1))
         gradient = message - self.ridge * z
+        # Each line is (gate, up, down). A gate on the constant channel makes its units linear.
         return gated_units(
             (each @ one, gradient, z.T @ B + self.momentum * message.T),  # z += B gradient
             (each @ one, message, -message.T),  # the old message is erased

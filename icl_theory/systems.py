@@ -48,26 +48,17 @@ def normal_matrix(G: NDArray, ridge: float = 0.0, instruments: NDArray | None = 
     return (G if instruments is None else instruments).mT @ G + ridge * np.eye(G.shape[-1])
 
 
-def moment(G: NDArray, r: NDArray) -> NDArray:
-    """G^T r."""
-    return (r[..., None, :] @ G)[..., 0, :]
-
-
-def apply(matrix: NDArray, vector: NDArray) -> NDArray:
-    return (matrix @ vector[..., None])[..., 0]
-
-
 def direct_solution(
     G: NDArray, b: NDArray, ridge: float = 0.0, instruments: NDArray | None = None
 ) -> NDArray:
     """(Z^T G + ridge I)^-1 Z^T b, with Z = G by default: the limit of the iterations, by a direct solve."""
-    right_side = moment(G if instruments is None else instruments, b)
+    right_side = np.vecmat(b, G if instruments is None else instruments)
     return np.linalg.solve(normal_matrix(G, ridge, instruments), right_side[..., None])[..., 0]
 
 
 def norm_in(H: NDArray, v: NDArray) -> NDArray:
     """|v|_H = sqrt(v^T H v)."""
-    return np.sqrt(np.maximum(np.sum(v * apply(H, v), axis=-1), 0.0))
+    return np.sqrt(np.maximum(np.vecdot(v, np.matvec(H, v)), 0.0))
 
 
 def effective_dimension(G: NDArray, ridge: float = 0.0) -> NDArray:

@@ -5,7 +5,7 @@ Importing this module loads JAX. Training is in float32, and the weights come ba
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,8 @@ from icl_theory.systems import check_depth
 from icl_theory.transformer import Array, LinearAttention, Transformer, forward
 from iclpde_errors import InputError
 
-Weights = TypeVar("Weights")
 BATCH, WARM_UP = 32, 50
-STRIDE = 50  # steps per compiled call; one compilation then serves any number of steps and tasks
+STRIDE = 50  # steps per compiled call. Its shapes are then the same for any number of steps and tasks
 ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.zero_nans(), optax.scale_by_adam(b2=0.99))
 
 
@@ -60,7 +59,7 @@ def train(
     return _averaged(weights, tokens.shape[1])
 
 
-def minimise(
+def minimise[Weights](
     loss: Callable[..., Array],
     weights: Weights,
     data: Sequence[NDArray],

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from icl_theory.systems import moment, normal_matrix
+from icl_theory.systems import normal_matrix
 from icl_theory.transformer import Heads, Transformer
 from iclpde_errors import InputError
 
@@ -22,7 +22,7 @@ class Moments:
     @classmethod
     def of(cls, G: NDArray, b: NDArray) -> Moments:
         rows = G.shape[-2]
-        return cls(np.moveaxis(normal_matrix(G) / rows, 0, -1).copy(), (moment(G, b) / rows).T.copy())
+        return cls(np.moveaxis(normal_matrix(G) / rows, 0, -1).copy(), (np.vecmat(b, G) / rows).T.copy())
 
     def __getitem__(self, tasks: NDArray) -> Moments:
         return Moments(self.H.take(tasks, axis=-1), self.c.take(tasks, axis=-1))

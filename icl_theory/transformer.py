@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Array = Any  # a NumPy or a JAX array
-PIECE, SHORTEST_PIECE = 16384, 128  # for `_InPieces`: a piece's tokens over all tasks, and its least per task
+PIECE = 16384  # tokens that `_InPieces` handles at once, counted over all the tasks
+SHORTEST_PIECE = 128  # but it takes at least this many of each task
 
 
 class Heads(NamedTuple):
@@ -126,7 +127,7 @@ class _InPieces(NamedTuple):
 
     @staticmethod
     def suits(model: Transformer, tokens: Array) -> bool:
-        """Whether the tokens are in NumPy, and meet only through sums over all of them."""
+        """Whether the tokens are a NumPy array, and every block mixes them only by sums over all of them."""
         kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear
         summing = all(isinstance(block, kinds) for block in (*model.layer, model.readout))
         return isinstance(tokens, np.ndarray) and isinstance(model.embedding, Linear) and summing

@@ -6,7 +6,7 @@ import elliptic
 from elliptic.arrays import Array
 
 
-class Trial:
+class Pipeline:
     """Tasks with 1% noise on f, as systems `G` (tasks, rows, K) and `b`, and four queries.
 
     `typical` is E[G^T G] over other tasks, so it knows the family and the length but not these prompts.

@@ -1,6 +1,6 @@
 """Recovery of z from exact pairs: on the same mesh, with the potential dropped, and from a finer mesh."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import skfem
@@ -63,6 +63,20 @@ def _solve_by_skfem(
     A = skfem.BilinearForm(lambda u, v, _: a * dot(grad(u), grad(v)) + V * u * v).assemble(basis)
     hidden = skfem.LinearForm(lambda v, _: source * v).assemble(basis)[space.interior]
     return np.linalg.solve(A[space.interior][:, space.interior].toarray(), (loads + hidden).T).T
+
+
+def exact_prediction(
+    rng: Generator, problem: elliptic.Problem, solve: Callable, lengths: list[int], tasks: int
+) -> Array:
+    """The relative rms H1 error over queries, as (lengths, tasks), when `solve(G, b)` finds z from exact pairs."""
+    gram, errors = problem.family.space.gram("H1"), np.empty((len(lengths), tasks))
+    for task in range(tasks):
+        z = problem.tasks.draw(rng)
+        prompt, query = problem.prompt(rng, z, lengths[-1]), problem.moment_prompt(z).solutions
+        systems = [encode(problem.family, prompt[:pairs]) for pairs in lengths]
+        squares = [problem.prediction_mse(solve(system.G, system.b), z, gram) for system in systems]
+        errors[:, task] = np.sqrt(np.divide(squares, np.sum(query * (query @ gram))))
+    return errors
 
 
 def dropped_potential(rng: Generator, cells: int, potentials: list[float], keep: bool) -> tuple[float, list]:

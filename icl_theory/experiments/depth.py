@@ -63,6 +63,7 @@ def depth_table(systems: Systems, depth: int, best_step: bool) -> tuple[NDArray,
 
 
 def _q(kappa: float) -> float:
+    """The factor by which an accelerated step shrinks the error."""
     return (kappa**0.5 - 1) / (kappa**0.5 + 1)
 
 
@@ -94,9 +95,8 @@ def gap_to_doubled_steps(systems: Systems, depth: int, doubling: bool) -> NDArra
     """The relative distance between layer L and Richardson iterate 2^L, at the step 1."""
     steps = icl.richardson(systems.G, systems.b, 2**depth, preconditioner=1.0, every_layer=True)
     steps = steps[2 ** np.arange(depth + 1)]
-    return icl.norm_in(systems.H, layers(systems, depth, 1.0, doubling) - steps) / icl.norm_in(
-        systems.H, steps
-    )
+    gap = layers(systems, depth, 1.0, doubling) - steps
+    return icl.norm_in(systems.H, gap) / icl.norm_in(systems.H, steps)
 
 
 def fixed_weight_solvers(
@@ -110,10 +110,9 @@ def fixed_weight_solvers(
     rho = icl.contraction_factor(icl.normal_matrix(G), B).max()
     depth = min(int(np.log(1e-9) / np.log(rho)), most)
     softmax = icl.mirrored_softmax(axes, G.shape[1], 1e4 * np.sqrt(typical.max() / pairs))
+    step = 1e-2 / typical.trace()
     return {
         "linear heads": icl.RichardsonTransformer(icl.linear_heads(axes), B)(G, b, depth, every_layer=True),
         "mirrored softmax": icl.RichardsonTransformer(softmax, B)(G, b, depth, every_layer=True),
-        "doubling head": icl.doubling_head(
-            G, b, min(depth, 40), step=1e-2 / typical.trace(), every_layer=True
-        ),
+        "doubling head": icl.doubling_head(G, b, min(depth, 40), step=step, every_layer=True),
     }

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 import icl_theory as icl
 from icl_theory.experiments.least_squares import Systems, first_message, gaussian, observed, orthonormal
-from icl_theory.systems import apply, moment
 
 K, ROWS = 8, 128
 Variant = Callable[[NDArray, int, float], icl.Routing]  # from queries, rows and a temperature
@@ -48,18 +47,20 @@ def defect_errors(rng: np.random.Generator, systems: Systems, defects: NDArray) 
 
 
 def softmax_against_bounds(systems: Systems, variant: Variant, tau: float) -> NDArray:
-    """The moment's error, the layer's Lipschitz constant and the limit's error, and then the bounds proved
-    for mirrored tokens: (2, 3, tasks)."""
+    """Measured values and the bounds proved for mirrored tokens, as (2, 3, tasks).
+
+    The three values are the moment's error, the layer's Lipschitz constant and the error of its limit.
+    """
     G, b, H, routing = systems.G, systems.b, systems.H, variant(np.eye(K), ROWS, tau)
     B, root = icl.best_scalar(H), np.linalg.cholesky(H)
     layer = np.eye(K) - B @ icl.normal_matrix(G, systems.ridge, routing.instruments(G))
     found = [
-        norm(first_message(routing, G, b) - moment(G, b), axis=-1),
+        norm(first_message(routing, G, b) - np.vecmat(b, G), axis=-1),
         matrix_norm(root.mT @ layer @ np.linalg.inv(root.mT), ord=2),
         icl.norm_in(H, systems.limit(routing) - systems.solution),
     ]
     theta, rho = abs(G).max(axis=(1, 2)) / tau, icl.contraction_factor(H, B)
-    slack, residual = theta**2 * matrix_norm(G) / 2, norm(b - apply(G, systems.solution), axis=-1)
+    slack, residual = theta**2 * matrix_norm(G) / 2, norm(b - np.matvec(G, systems.solution), axis=-1)
     chi = slack / np.sqrt(np.linalg.eigvalsh(H)[:, 0])
     return np.array([found, [slack * norm(b, axis=-1), rho + (1 + rho) * chi, chi * residual / (1 - chi)]])
 

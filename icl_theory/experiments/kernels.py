@@ -25,8 +25,10 @@ def _variance(G: NDArray, scores: NDArray, sigma: NDArray) -> NDArray:
 class Variances(NamedTuple):
     plain: NDArray  # (contrasts, tasks), with uniform weights
     routed: NDArray  # the same with the scores -power log(sigma)
-    gain_under_equal_noise: NDArray  # of the best of four other scores over uniform weights
-    gap_to_weighted: NDArray  # from 60 layers to weighted least squares, on two tasks
+    gain_under_equal_noise: (
+        NDArray  # the variance with uniform weights, over the least with four other scores
+    )
+    gap_to_weighted: NDArray  # between the output of 60 layers and weighted least squares, on two tasks
 
 
 def unequal_noise(rng: Generator, tasks: int, contrasts: list, power: float, rows: int = 512) -> Variances:
@@ -74,7 +76,7 @@ def sparse_tasks(rng: Generator, tasks: int, short_noise: float) -> tuple[NDArra
     long = rng.random((tasks, 32)) < 1 / 3
     G = rng.standard_normal((tasks, 32, K)) * np.where(long, 1.6, 0.4)[..., None]
     z = np.eye(K)[rng.integers(K, size=tasks)] * rng.choice([-2.0, 2.0], (tasks, 1))
-    return G, (G @ z[..., None])[..., 0] + rng.normal(scale=np.where(long, 0.2, short_noise)), z
+    return G, np.matvec(G, z) + rng.normal(scale=np.where(long, 0.2, short_noise)), z
 
 
 def _routing_loss(model: FeatureRouting, G: Array, b: Array, z: Array, quadratic: Array) -> Array:
@@ -83,9 +85,9 @@ def _routing_loss(model: FeatureRouting, G: Array, b: Array, z: Array, quadratic
 
 
 def trained_routing(rng: Generator, training: tuple, test: tuple, steps: int, quadratic: float) -> tuple:
-    """Each test task's loss, and its attention over uniform by rising leverage. `quadratic` = 0 keeps S = 0.
+    """Each test task's loss, and the attention that its rows get, from least to most leverage. 1 is uniform.
 
-    Training has poor local optima, so it starts four times and keeps the least training risk.
+    `quadratic` = 0 keeps S = 0. Training has poor local optima, so the best of four starts is kept.
     """
     from icl_theory.trained import minimise  # loads JAX
 

@@ -57,7 +57,7 @@ class Systems:
     def moment_error(self, routing: Routing, target: NDArray | None = None) -> NDArray:
         """The relative distance from the first layer's message to `target`^T b, by default G^T b."""
         message = first_message(routing, self.G, self.b)
-        moment = np.einsum("trk,tr->tk", self.G if target is None else target, self.b)
+        moment = np.vecmat(self.b, self.G if target is None else target)
         return np.linalg.norm(message - moment, axis=-1) / np.linalg.norm(moment, axis=-1)
 
 
@@ -69,7 +69,7 @@ def first_message(routing: Routing, G: NDArray, r: NDArray) -> NDArray:
 def observed(rng: np.random.Generator, G: NDArray, sigma: float = 0.0, ridge: float = 0.0) -> Systems:
     """Standard normal z and noise of deviation sigma for these matrices."""
     z = rng.standard_normal((len(G), G.shape[-1]))
-    return Systems(G, np.einsum("trk,tk->tr", G, z) + sigma * rng.standard_normal(G.shape[:-1]), z, ridge)
+    return Systems(G, np.matvec(G, z) + sigma * rng.standard_normal(G.shape[:-1]), z, ridge)
 
 
 def gaussian(

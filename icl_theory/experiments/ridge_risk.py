@@ -7,6 +7,7 @@ from icl_theory import direct_solution
 from icl_theory.experiments.least_squares import Systems, gaussian, observed
 
 K, SIGMA = 8, 0.5
+BATCH = 500  # tasks in memory at once
 
 
 def by_decay(rng: np.random.Generator, tasks: int, rows: int, decays: NDArray) -> tuple[NDArray, NDArray]:
@@ -19,8 +20,15 @@ def by_decay(rng: np.random.Generator, tasks: int, rows: int, decays: NDArray) -
     return np.array(dimensions), np.array(errors)
 
 
-def rivals(rng: np.random.Generator, tasks: int, rows: int, uniform_noise: bool) -> dict[str, NDArray]:
-    """Each estimator's |z_hat - z|^2 on each task, and under "Bayes" the least mean that is possible."""
+def rivals(
+    rng: np.random.Generator, tasks: int, lengths: list[int], uniform_noise: bool
+) -> dict[str, NDArray]:
+    """Each estimator's |z_hat - z|^2 as (lengths, tasks), and under "Bayes" the least mean that is possible."""
+    batches = [_batch(rng, BATCH, rows, uniform_noise) for rows in lengths for _ in range(tasks // BATCH)]
+    return {name: np.reshape([at[name] for at in batches], (len(lengths), tasks)) for name in batches[0]}
+
+
+def _batch(rng: np.random.Generator, tasks: int, rows: int, uniform_noise: bool) -> dict[str, NDArray]:
     clean, shape = gaussian(rng, tasks, rows, K), (tasks, rows)
     noise = rng.uniform(-(3**0.5), 3**0.5, shape) if uniform_noise else rng.standard_normal(shape)
     systems = Systems(clean.G, clean.b + SIGMA * noise, clean.z, SIGMA**2)
@@ -38,6 +46,6 @@ def _fourth_power_fit(systems: Systems) -> NDArray:
     """Newton's method for the least sum of r^4, which gains from noise with light tails."""
     G, z = systems.G, systems.solution
     for _ in range(3):
-        r = systems.b - (G @ z[..., None])[..., 0]
+        r = systems.b - np.matvec(G, z)
         z = z + direct_solution(G, r / 3, instruments=G * r[..., None] ** 2)
     return z

@@ -27,7 +27,7 @@ def gaussian_rows(rng: np.random.Generator, z: NDArray, pairs: int) -> NDArray:
 def draw_tasks(rng: np.random.Generator, draw_rows: DrawRows, tasks: int, pairs: int = PAIRS) -> Systems:
     z = rng.uniform(-(3**0.5), 3**0.5, (tasks, K))
     G = draw_rows(rng, z, pairs)
-    return Systems(G, (G @ z[..., None])[..., 0] + SIGMA * rng.standard_normal(G.shape[:-1]), z, SIGMA**2)
+    return Systems(G, np.matvec(G, z) + SIGMA * rng.standard_normal(G.shape[:-1]), z, SIGMA**2)
 
 
 def train_preconditioners(
@@ -97,7 +97,7 @@ def _constructed(heads: str, directions: NDArray, B: NDArray, rows: int) -> icl.
 
 
 def _tokens(heads: str, tasks: Systems) -> NDArray:
-    """Attention takes a mean, so repeating a short prompt changes nothing and saves a compilation."""
+    """A short prompt is repeated to the usual length, to save a compilation. Attention's mean is unchanged."""
     rows = tasks.G.shape[1]
     once = _routing(heads, np.eye(K), rows).tokens(tasks.G, tasks.b)
     return np.tile(once, (1, max(1, PAIRS * ROWS // rows), 1))

@@ -33,14 +33,16 @@ def near(predicted: float, tolerance: float) -> dict[str, float]:
     return {"predicted": predicted, "at_least": predicted - tolerance, "at_most": predicted + tolerance}
 
 
-def slope_figure(name: str, x: ArrayLike, errors: ArrayLike, predicted: float, tolerance: float) -> Figure:
+def slope_figure(
+    name: str, x: ArrayLike, errors: ArrayLike, *, confidence: float = CONFIDENCE, **limits: float
+) -> Figure:
     """The power law through all the points. None is left out, so a floor counts against the claim."""
-    rate = fit_rate(x, errors, floor=0.0, confidence=CONFIDENCE)
-    return Figure(name, rate.slope, rate.half_width, **near(predicted, tolerance))
+    rate = fit_rate(x, errors, floor=0.0, confidence=confidence)
+    return Figure(name, rate.slope, rate.half_width, **limits)
 
 
 def worst(name: str, values: ArrayLike, at_most: float) -> Figure:
-    return Figure(name, float(np.max(values)), at_most=at_most)
+    return Figure(name, float(np.asarray(values).max()), at_most=at_most)
 
 
 def with_bound(

@@ -9,11 +9,11 @@ import numpy as np
 
 from iclpde.cells import cell_seed
 from iclpde.study.family import Study
-from iclpde.study.trial import Design, Draw, Network, Trial
+from iclpde.study.trial import Design, Draw, NetworkName, Trial
 from iclpde_errors import InputError
 
-MOST_ROWS, MOST_LAYERS, MOST_DOUBLINGS = 2**19, 2**24, 60
-STATISTICAL_SHARE = 0.95  # of the error that the mesh leaves; the rest is for finite depth
+MOST_ROWS = 2**19
+STATISTICAL_SHARE = 0.95  # of the target, less the Galerkin error. The rest is left for finite depth
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def requirements(
     study: Study,
     target: float,
     *,
-    network: Network = "doubling",
+    network: NetworkName = "doubling",
     temperature: float = 100.0,
     tasks: int = 32,
     seed: int = 0,
@@ -56,11 +56,11 @@ def requirements(
             "lowers. Raise the target or refine the mesh."
         )
     allowed = floor + STATISTICAL_SHARE * (target - floor)
-    deepest = MOST_DOUBLINGS if network == "doubling" else MOST_LAYERS
-    longest = MOST_ROWS // study.tests.shape[1]
+    design = Design(network=network, temperature=temperature)
+    deepest, longest = design.kind.deepest, MOST_ROWS // study.tests.shape[1]
 
     def bounds(pairs: int) -> Callable[[int], FamilyBound]:
-        return _bound_by_depth(draws, Design(pairs, network=network, temperature=temperature))
+        return _bound_by_depth(draws, replace(design, pairs=pairs))
 
     pairs = _least(lambda pairs: bounds(pairs)(deepest).total <= allowed, longest)
     if pairs is None:

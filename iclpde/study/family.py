@@ -24,14 +24,17 @@ class Study(ScaledProblem):
 
     @cached_property
     def ridge(self) -> float:
-        """The noise variance over that of y, 1/3. Without noise it is 0, unless z is not identifiable."""
+        """The noise variance over the variance 1/3 of each y_k.
+
+        Without noise that is 0. If the pairs then leave z undetermined, a tiny ridge keeps H invertible.
+        """
         least = 0.0 if is_definite(self.pair_moment) else 1e-9 * np.trace(self.pair_moment)
         return float(max(3 * np.sum(self.noise_root**2) / self.tests.shape[1], least))
 
     def preconditioner(self, pairs: int, ridge: float) -> tuple[Array, Array]:
-        """The root of a fixed B = root^T root, and the eigenvalues of B H on the pilot prompts, at most 1.
+        """The root of a fixed B = root^T root, and the eigenvalues of B H on the pilot prompts.
 
-        B is a multiple of (E H)^-1. It could be twice as large before any pilot diverged.
+        B is the multiple of (E H)^-1 that makes the greatest of them 1. The layers diverge above 2.
         """
         if (pairs, ridge) not in self._preconditioners:
             rng, size = np.random.default_rng(PILOT_SEED + 1), len(self.centre)
@@ -52,6 +55,9 @@ class Study(ScaledProblem):
 
     @cached_property
     def omega(self) -> tuple[Array, float]:
-        """(S, omega at H = S). As omega^2 is monotone and linear in H^-1, this bounds it for every H."""
+        """A typical matrix S, and the theorem's constant omega at H = S, which is costly to compute.
+
+        omega^2 grows linearly with H^-1, so for any other H it is at most lambda_max(H^-1 S) times as large.
+        """
         S = self.pair_moment + self.ridge / 16 * np.eye(len(self.centre))
         return S, omega(self.problem.family, self.gram, np.linalg.inv(S) * np.outer(self.radius, self.radius))

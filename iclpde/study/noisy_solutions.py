@@ -16,6 +16,7 @@ from iclpde.study.trial import Draw
 from iclpde_errors import InputError
 
 ESTIMATORS = ("whitened instruments", "least squares")
+PLOT = "noise-on-u"
 
 
 def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int, task: int) -> Records:
@@ -28,11 +29,11 @@ def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int
     for repeat in range(draws):
         longest = problem.prompt(rng, z, lengths[-1], noisy="u", sigma=sigma)
         for point, prompt in enumerate(longest[:pairs] for pairs in lengths):
-            unbiased = whitened_instruments(family, prompt, box=problem.tasks).z
-            biased = ridge(family, prompt, tests=study.tests, box=problem.tasks).z
-            squares[:2, point, repeat] = [
-                problem.prediction_mse(at, z, study.gram) for at in (unbiased, biased)
-            ]
+            estimates = (
+                whitened_instruments(family, prompt, box=problem.tasks),
+                ridge(family, prompt, tests=study.tests, box=problem.tasks),
+            )
+            squares[:2, point, repeat] = [problem.prediction_mse(at.z, z, study.gram) for at in estimates]
             with suppress(InputError):  # these loads do not determine z, so the bound is infinite
                 squares[2, point, repeat] = np.sum(cramer_rao(family, z, prompt, sigma) * metric)
     return dict(zip((*ESTIMATORS, "Cramer-Rao"), np.sqrt(squares.mean(axis=-1)) / study.scale, strict=True))
@@ -41,10 +42,10 @@ def measure_task(subject: Subject, lengths: Sequence[int], draws: int, seed: int
 def section(lengths: Sequence[int], records: Records) -> Evidence:
     series = [measured(name, lengths, records[name] ** 2) for name in ESTIMATORS]
     least, title = rms(records["Cramer-Rao"]) ** 2, "Error against prompt length, noise on $u$"
-    series.append(Series("Cram\u00e9r-Rao bound", lengths, least, style="predicted", group=ESTIMATORS[0]))
+    series.append(Series("Cramér-Rao bound", lengths, least, style="predicted", group=ESTIMATORS[0]))
     return Evidence(
         slope("slope of the squared error with instruments", lengths, records[ESTIMATORS[0]], -1),
-        [Plot("noise-on-u", title, "pairs $m$", YLABEL, series, slopes=(-1,))],
+        [Plot(PLOT, title, "pairs $m$", YLABEL, series, slopes=(-1,))],
         method="[Whitened instruments](instruments.md) with two passes, and least squares on the study's test "
-        "functions, both projected onto the ranges. The Cram\u00e9r-Rao bound is for unbiased estimators.",
+        "functions, both projected onto the ranges. The Cramér-Rao bound is for unbiased estimators.",
     )

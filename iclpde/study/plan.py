@@ -12,7 +12,7 @@ from iclpde.study.plots import rms
 from iclpde.study.subjects import Subject
 from iclpde.study.summary import needs, section
 
-TRAINED, NOISE_ON_U = "Trained weights", "Noise on u"
+BUDGET, TRAINED, NOISE_ON_U = "Error budget", "Trained weights", "Noise on u"  # headings in the report
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,22 @@ class Plan:
     def lengths(self) -> list[int]:
         return [2**power for power in range(2, 11 if self.full else 9)]
 
+    @property
+    def trains(self) -> bool:
+        return len(self.subject.study().centre) <= training.MOST_COEFFICIENTS
+
+    @property
+    def plot_names(self) -> list[str]:
+        """Known before anything is measured, so that a run can reserve its files."""
+        names = [sweep.name for sweep in self.sweeps.values()]
+        return names + [noisy_solutions.PLOT] * self.noise_on_u + training.PLOTS * self.trains
+
     @cached_property
     def sweeps(self) -> dict[str, sweeps.Sweep]:
         subject, study = self.subject, self.subject.study()
         chosen = {
             "Prompt length": sweeps.by_prompt_length(self.lengths),
-            "Error budget": sweeps.for_budget(subject, self.lengths[::2]),
+            BUDGET: sweeps.for_budget(subject, self.lengths[::2]),
             "Depth": sweeps.by_depth(subject),
             "Depth with doubling": sweeps.by_depth(subject, doubling=True),
             "Temperature": sweeps.by_temperature(subject),
@@ -65,7 +75,7 @@ class Plan:
             return [cell(f"{name} {task}", function, task=task, **arguments) for task in range(self.tasks)]
 
         cells = {self.NEEDS: [cell("target", needs, target=self.target, tasks=self.tasks)]}
-        if len(self.subject.study().centre) <= training.MOST_COEFFICIENTS:
+        if self.trains:
             cells[TRAINED] = [
                 cell(f"training {n}", training.measure, pairs=n, tasks=self.tasks) for n in training.LENGTHS
             ]
@@ -86,11 +96,9 @@ class Plan:
         for name, sweep in self.sweeps.items():
             records = sweeps.gather(results[name])
             sections[name] = section(sweep, records, self.subject.noise > 0)
-            if sweep.name == "budget" and sweep.meshes:
-                galerkin = float(rms(records["Galerkin"])[0, 0])
-                needed = replace(
-                    needed, figures=[Figure("Galerkin error on your mesh, relative rms", galerkin)]
-                )
-        if TRAINED in results:
+            if name == BUDGET and sweep.meshes:
+                galerkin = Figure("Galerkin error on your mesh, relative rms", rms(records["Galerkin"])[0, 0])
+                needed = replace(needed, figures=[galerkin])
+        if self.trains:
             sections[TRAINED] = training.section(self.tasks, results[TRAINED])
         return sections | {self.NEEDS: needed}

@@ -1,6 +1,6 @@
 """A sweep's records as a plot. The proved bound is drawn where its hypotheses hold on every task."""
 
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,11 +10,31 @@ from icl_theory import mean_with_band
 from icl_theory.bounds import TERMS
 from iclpde.evidence import Plot, Series
 from iclpde.study.sweeps import Records, Sweep
-from iclpde.study.trial import NETWORKS
 
 CONFIDENCE = 0.99
 ROUND_OFF = 1e-13  # the theorem is about exact arithmetic, so no bound is drawn below this relative error
 YLABEL = "relative mean squared error"
+
+
+class Curve(NamedTuple):
+    """An error and its bound: each as the name of a record, and a label."""
+
+    error: str
+    label: str
+    bound: str
+    bound_label: str
+
+
+DEPTH_PART = Curve("depth part", "its depth part", "depth bound", "bound on that part")
+SECOND_CURVES = {  # drawn beside the whole error, by the name of the sweep
+    "prompt-length": Curve("", "", "first theorem", "bound of Theorem 1 alone"),
+    "depth": DEPTH_PART,
+    "depth-doubling": DEPTH_PART,
+    "temperature": Curve(
+        "architecture part", "its architecture part", "architecture bound", "bound on that part"
+    ),
+    "mesh": Curve("estimation", "without the Galerkin error", "estimation bound", "its bound"),
+}
 
 
 def measured(
@@ -30,37 +50,31 @@ def rms(values: Array) -> Array:
     return np.where(np.isfinite(root), root, np.nan)
 
 
-def positions(sweep: Sweep, records: Records) -> Array:
-    return np.median(records[sweep.x][0], axis=-1) if isinstance(sweep.x, str) else np.asarray(sweep.x, float)
-
-
 def rate_plot(sweep: Sweep, records: Records) -> Plot:
-    x, series = positions(sweep, records), []
-
-    def add(label: str, error: str, bound: str, bound_label: str, line: int = 0) -> None:
-        bounds = np.maximum(rms(records[bound][line]), ROUND_OFF) ** 2
-        series.append(measured(label, x, records[error][line] ** 2))
-        series.append(Series(bound_label, x, bounds, style="bound", group=label))
-
-    for line, designs in enumerate(sweep.lines):
-        add(NETWORKS[designs[0].network], "error", "bound", "proved bound", line)
-    if sweep.part:
-        add(f"its {sweep.part} part", f"{sweep.part} error", f"{sweep.part} bound", "bound on that part")
-    elif sweep.meshes:
-        add("without the Galerkin error", "estimation", "estimation bound", "its bound")
-    elif sweep.name == "prompt-length":
-        first = rms(records["first theorem"][0]) ** 2
-        series.append(Series("bound of Theorem 1 alone", x, first, style="bound"))
-    xscale: Literal["linear", "log"] = "linear" if sweep.part == "depth" else "log"
-    return Plot(sweep.name, sweep.title, sweep.xlabel, YLABEL, series, xscale, slopes=sweep.slopes)
+    x = np.median(records[sweep.x][0], axis=-1) if isinstance(sweep.x, str) else np.asarray(sweep.x, float)
+    if sweep.stacked:
+        return Plot(sweep.name, sweep.title, sweep.xlabel, "relative rms error", _stacked(sweep, x, records))
+    curves = [
+        (line, Curve("error", designs[0].kind.label, "bound", "proved bound"))
+        for line, designs in enumerate(sweep.lines)
+    ]
+    if sweep.name in SECOND_CURVES:
+        curves.append((0, SECOND_CURVES[sweep.name]))
+    series = []
+    for line, curve in curves:
+        if curve.error:
+            series.append(measured(curve.label, x, records[curve.error][line] ** 2))
+        bounds = np.maximum(rms(records[curve.bound][line]), ROUND_OFF) ** 2
+        series.append(Series(curve.bound_label, x, bounds, style="bound", group=curve.label or None))
+    return Plot(sweep.name, sweep.title, sweep.xlabel, YLABEL, series, sweep.xscale, slopes=sweep.slopes)
 
 
-def budget_plot(sweep: Sweep, records: Records) -> Plot:
-    """The bound's terms, stacked from the smallest kind to the largest so that each shows on a log axis."""
-    x, covered = positions(sweep, records), records["holds"][0].all(axis=-1)
+def _stacked(sweep: Sweep, x: Array, records: Records) -> list[Series]:
+    """The bound's terms, from the smallest kind to the largest so that each shows on a log axis."""
+    covered = records["holds"][0].all(axis=-1)
     shares = {name: rms(records[name][0])[covered] for name in TERMS}
     series = [Series(name, x[covered], share, style="share") for name, share in shares.items() if share.any()]
     curves = [("measured", "error"), ("measured without Galerkin", "estimation")]
     for label, name in curves if sweep.meshes else curves[:1]:
         series.append(Series(label, x, *np.sqrt(mean_with_band(records[name][0] ** 2, CONFIDENCE))))
-    return Plot(sweep.name, sweep.title, sweep.xlabel, "relative rms error", series)
+    return series

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from math import ceil
 from typing import Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from elliptic.arrays import Array
 from iclpde.cells import cell_seed
 from iclpde.study.subjects import Subject
-from iclpde.study.trial import NETWORKS, Design, Draw, Trial
+from iclpde.study.trial import Design, Draw, Trial
 
 PAIRS = 16  # where the prompt length is not what varies
 CONVERGED = Design(PAIRS, depth=40)
@@ -26,9 +27,10 @@ class Sweep:
     xlabel: str
     x: Sequence[float] | str  # or the name of a record, whose median is then used
     lines: Sequence[Sequence[Design]]
-    slopes: Sequence[float] = ()
-    part: Literal["depth", "architecture", None] = None  # a term of the theorem that is also drawn by itself
+    slopes: Sequence[float] = ()  # that theory predicts
     meshes: Sequence[int] = ()  # each point's refinement, where the Galerkin error counts
+    xscale: Literal["linear", "log"] = "log"
+    stacked: bool = False  # the plot stacks the terms of the bound
 
     def run(self, subject: Subject, seed: int, tasks: int, draws: int) -> Records:
         return gather([measure_task(self, subject, seed, task, draws) for task in range(tasks)])
@@ -57,13 +59,11 @@ def by_prompt_length(lengths: Sequence[int], design: Design = CONVERGED) -> Swee
 
 def by_depth(subject: Subject, doubling: bool = False) -> Sweep:
     deepest = subject.study().depth_for(PAIRS, 1e-7)
-    depths = range(deepest.bit_length() + 1) if doubling else range(0, deepest + 1, -(-deepest // 12))
+    depths = range(deepest.bit_length() + 1) if doubling else range(0, deepest + 1, ceil(deepest / 12))
     line = [Design(PAIRS, depth, "doubling" if doubling else "linear") for depth in depths]
-    name, title = (
-        "depth-doubling" if doubling else "depth",
-        f"Error against depth, {NETWORKS[line[0].network]}",
-    )
-    return Sweep(name, title, "layers $L$", list(depths), [line], part="depth")
+    name = "depth-doubling" if doubling else "depth"
+    title = f"Error against depth, {line[0].kind.label}"
+    return Sweep(name, title, "layers $L$", list(depths), [line], xscale="linear")
 
 
 def by_temperature(subject: Subject, design: Design | None = None) -> Sweep:
@@ -71,7 +71,7 @@ def by_temperature(subject: Subject, design: Design | None = None) -> Sweep:
     taus = np.geomspace(1, 1000, 7).tolist()
     line = [replace(design, temperature=tau) for tau in taus]
     title, xlabel = "Error against temperature", r"temperature $\tau$, over the scale of $G$"
-    return Sweep("temperature", title, xlabel, taus, [line], slopes=(-4,), part="architecture")
+    return Sweep("temperature", title, xlabel, taus, [line], slopes=(-4,))
 
 
 def by_effective_dimension(subject: Subject) -> Sweep:
@@ -106,4 +106,5 @@ def for_budget(subject: Subject, lengths: Sequence[int]) -> Sweep:
     design = Design(depth=subject.study().depth_for(lengths[0], 1e-4), network="softmax", temperature=30.0)
     title = f"Error budget: mirrored softmax, $L = {design.depth}$"
     meshes = [0] * len(lengths) if subject.meshes() else []
-    return replace(by_prompt_length(lengths, design), name="budget", title=title, meshes=meshes, slopes=())
+    sweep = by_prompt_length(lengths, design)
+    return replace(sweep, name="budget", title=title, slopes=(), meshes=meshes, stacked=True)

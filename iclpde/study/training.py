@@ -12,12 +12,14 @@ from iclpde.study.family import Study
 from iclpde.study.plots import measured
 from iclpde.study.subjects import Subject
 from iclpde.study.summary import slope
-from iclpde.study.sweeps import PAIRS
+from iclpde.study.sweeps import PAIRS, gather
 
 DEPTH, CLIP = 4, 3.0
-MOST_COEFFICIENTS = 32  # B has K^2 weights
+MOST_COEFFICIENTS = 32  # since B has K^2 weights
 LENGTHS = [1, 4, PAIRS, 64]
-SAMPLES_PER_TASK, REPEATS = 64, 6  # prompts in the population for each of --tasks; trainings for each N
+PLOTS = ["training-tasks", "training-length"]
+SAMPLES_PER_TASK = 64  # the population has this many prompts for each of --tasks
+REPEATS = 6  # trainings for each N
 LEAST_EXCESS = 1e-7  # a smaller excess risk only shows where L-BFGS stopped
 LARGEST_WEIGHT = 4.0  # of an entry of B, where E[H] is the identity
 
@@ -25,7 +27,7 @@ LARGEST_WEIGHT = 4.0  # of an entry of B, where E[H] is the identity
 def population(study: Study, pairs: int, samples: int, seed: int) -> Population:
     """Tasks with two noisy prompts each, in coordinates where E[H] = I and the estimate 0 has a risk of 1."""
     rng, task_rng = (np.random.default_rng(cell_seed(seed, purpose)) for purpose in ("prompts", "tasks"))
-    root = Information(study.pair_moment).root  # of the directions that the pairs determine
+    root = Information(study.pair_moment).root  # root root^T inverts E H where the pairs determine y
     whiten = study.pair_moment @ root
     unit = np.sqrt(np.mean(np.sum(whiten**2, axis=0)) / 3)
     H, c, z = [], [], []
@@ -73,14 +75,13 @@ def section(tasks: int, by_length: list[dict[str, Array]]) -> Evidence:
         Series("$B$ constructed", N, np.full(len(N), usual["constructed"]), style="predicted"),
         measured("its excess risk", N, excess),
     ]
-    in_n = risk_series(LENGTHS, [at["risks"][-1] for at in by_length], [at["bound"][-1] for at in by_length])
-    in_n.append(
-        Series("$B$ constructed", LENGTHS, [at["constructed"] for at in by_length], style="predicted")
-    )
+    last = gather([{name: np.atleast_1d(value)[-1] for name, value in at.items()} for at in by_length])
+    in_n = risk_series(LENGTHS, last["risks"].T, last["bound"])
+    in_n.append(Series("$B$ constructed", LENGTHS, last["constructed"], style="predicted"))
     by_N, by_n = f"Risk against tasks, $n = {PAIRS}$", f"Risk against length, $N = {N[-1]}$"
     plots = [
-        Plot("training-tasks", by_N, "training tasks $N$", "risk", in_N, slopes=[-1]),
-        Plot("training-length", by_n, "pairs $n = m$", "risk", in_n),
+        Plot(PLOTS[0], by_N, "training tasks $N$", "risk", in_N, slopes=[-1]),
+        Plot(PLOTS[1], by_n, "pairs $n = m$", "risk", in_n),
     ]
     resolved = excess.mean(axis=1).min() > LEAST_EXCESS
     return Evidence(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,27 +19,35 @@ from iclpde.cells import cell_seed
 from iclpde.study.family import Study
 from iclpde_errors import InputError
 
-Network = Literal["doubling", "linear", "softmax"]
-NETWORKS: dict[Network, str] = {
-    "doubling": "doubling head",
-    "linear": "linear heads",
-    "softmax": "mirrored softmax",
+
+class Network(NamedTuple):
+    label: str
+    deepest: int  # the most layers that `requirements` tries
+    doubles: bool = False  # L layers do 2^L Richardson steps, and not L
+    softmax: bool = False
+
+
+NetworkName = Literal["doubling", "linear", "softmax"]
+NETWORKS: dict[NetworkName, Network] = {
+    "doubling": Network("doubling head", 60, doubles=True),
+    "linear": Network("linear heads", 2**24),
+    "softmax": Network("mirrored softmax", 2**24, softmax=True),
 }
-CHECKED_LAYERS = 12
+CHECKED_LAYERS = 12  # the forward pass runs this many, to check the closed form
 
 
 @dataclass(frozen=True)
 class Design:
     """A prompt length m, and a network of depth L.
 
-    `temperature` is tau over the greatest deviation of an entry of G. `spread` narrows the tasks about the
-    centre, and raises the ridge to match. `kappa` replaces the fixed preconditioner by one that is
-    made from the prompt's own H, so that B H has this condition number.
+    `temperature` is tau in units of the largest standard deviation of an entry of G. `spread` shrinks the box
+    of tasks about its centre, and raises the ridge to match. With `kappa`, the preconditioner B is not fixed
+    but made from each prompt's own H, so that B H has this condition number.
     """
 
     pairs: int = 16
     depth: int = 30
-    network: Network = "doubling"
+    network: NetworkName = "doubling"
     temperature: float = 100.0
     spread: float = 1.0
     kappa: float | None = None
@@ -56,12 +64,17 @@ class Design:
             )
 
     @property
+    def kind(self) -> Network:
+        return NETWORKS[self.network]
+
+    @property
     def steps(self) -> int:
-        return 2 ** min(self.depth, 1000) if self.network == "doubling" else min(self.depth, 2**1000)
+        """The Richardson steps that the layers do. At most 2^1000, which a float can still hold."""
+        return 2 ** min(self.depth, 1000) if self.kind.doubles else min(self.depth, 2**1000)
 
 
 class Draw:
-    """A random task. Its seed gives the same loads and noise under every design, so curves are paired."""
+    """A random task. Every design sees the same loads and noise on it, which makes curves smoother."""
 
     def __init__(self, study: Study, seed: int, spread: float = 1.0) -> None:
         self.study, self.seed = study, seed
@@ -85,7 +98,7 @@ class Trial:
             self.layers = self.layers.with_condition_number(design.kappa)
         self.B = self.layers.root.T @ self.layers.root
         self.routing, self.Z = icl.linear_heads(axes), self.G
-        if design.network == "softmax":
+        if design.kind.softmax:
             self.routing = design.softmax(axes, len(self.G), design.temperature * self.study.largest_entry)
             self.Z = self.routing.instruments(self.G)
 
@@ -101,10 +114,11 @@ class Trial:
         return icl.MainTheorem(self.G, self.y, noise, self.B, geometry, ridge=self.ridge, instruments=self.Z)
 
     def record(self, draws: int) -> dict[str, float]:
-        """Relative rms errors beside their bounds. All but `error` leave out the Galerkin error.
+        """Relative rms errors and their bounds, by name.
 
-        `error` and `estimation` are sampled, and each `... deviation` is the standard error of their square.
-        The other means over the noise are exact.
+        "error" is the whole error, and "estimation" is that without the Galerkin error. Both are averaged over
+        draws of the noise, and "... deviation" is the standard error of their mean square. The "depth part"
+        and the "architecture part" are averaged over the noise exactly.
         """
         bound, H, scale = self.theorem.bound(self.design.steps), self.theorem.H, self.study.scale
         output = self.layers.after(self.design.steps, self.Z)
@@ -115,17 +129,17 @@ class Trial:
             "first theorem": bound.totals.get("1", np.inf) - self.draw.galerkin,
             "leading": bound.leading,
             "Galerkin": self.draw.galerkin,
-            "depth error": self._rms(output - limit, self.draw.Sigma_J),
+            "depth part": self._rms(output - limit, self.draw.Sigma_J),
             "depth bound": bound.depth,
-            "architecture error": self._rms(limit - ridge_solution, self.draw.Sigma_J),
+            "architecture part": self._rms(limit - ridge_solution, self.draw.Sigma_J),
             "architecture bound": bound.architecture,
         }
         record = {name: float(value) / scale for name, value in errors.items()}
         for name, squares in self._squared_errors(output, draws, bound.hypotheses[DEFINITE]).items():
-            record[name] = np.sqrt(max(squares.mean(), 0)) / scale
+            record[name] = np.sqrt(squares.mean().clip(min=0)) / scale
             record[f"{name} deviation"] = np.std(squares) / np.sqrt(max(draws - 1, 1)) / scale**2
         return record | {
-            "depth error in H": self._rms(output - limit, H) / (self._rms(limit, H) or 1.0),
+            "depth part in H": self._rms(output - limit, H) / (self._rms(limit, H) or 1.0),
             "holds": float(bound.holds),
             "rho": self.layers.rho,
             "K_eff": float(icl.effective_dimension(self.G, self.ridge)),
@@ -134,7 +148,7 @@ class Trial:
     def forward_gap(self) -> float:
         """The relative distance from the closed form to the forward pass itself, over the first layers."""
         short, b = replace(self.design, depth=min(self.design.depth, CHECKED_LAYERS)), self._noisy_b(1)[0]
-        if short.network == "doubling":
+        if short.kind.doubles:
             weights = icl.doubling_weights(len(self.B), self.B)
             tokens = icl.instrument_tokens(self.G, b, self.ridge)
         else:
@@ -147,15 +161,18 @@ class Trial:
     def _squared_errors(self, M: Array, draws: int, definite: bool) -> dict[str, Array]:
         """For each draw of the noise, an unbiased estimate of each mean squared error.
 
-        The error's linear part has a known mean. That mean replaces the part, which removes most of the
-        scatter, unless the error is as large as the range of y. This is decided without seeing the draws.
+        The error is nearly linear in the noise, and the linear part's mean square is known. Using that mean in
+        place of the sampled value (a control variate) removes most of the scatter. It does not help when the
+        error is as large as the range of y, and is then left out. That choice does not depend on the draws,
+        so it adds no bias.
         """
         draw, study, y = self.draw, self.study, self.y
         with np.errstate(over="ignore", invalid="ignore"):
             outputs = self._noisy_b(draws) @ M
             reach = abs(self.b @ M - y) + np.linalg.norm(self._noise_response(M), axis=0)
         if not (definite and abs(outputs).max() < 1e12):
-            outputs = np.clip(np.nan_to_num(outputs), -1, 1)  # the theorem is silent here: any task will do
+            # No bound holds here. Any point of the box will do, so that the solves below succeed.
+            outputs = np.clip(np.nan_to_num(outputs), -1, 1)
         cube = box_floors(Box(-np.ones(len(y)), 1))
         estimates = [study.z(nearest(output, self.theorem.H, cube)) for output in outputs]
         gaps = [study.problem.moment_prompt(z).solutions - draw.task.solutions for z in estimates]

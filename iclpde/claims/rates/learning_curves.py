@@ -4,14 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from icl_theory import fit_rate
 from icl_theory.experiments.training import PAIRS, network_losses, train_preconditioners
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure, worst
+from iclpde.claims._evidence import mean_figure, slope_figure, worst
 from iclpde.claims.training._settings import KINDS, TASKS, TRAINING
-from iclpde.evidence import Evidence, Figure, Plot
-from iclpde.study.plots import CONFIDENCE, measured
+from iclpde.evidence import Evidence, Plot
+from iclpde.study.plots import measured
 from iclpde.study.training import risk_series
 
 
@@ -27,10 +26,9 @@ def tasks(seed: int, size: Size, shuffled: bool = False) -> Evidence:
         in_n = [run(pairs=n, counts=[most], repeats=size.pick(3, 3, 6)) for n in lengths]
         ratios = [*in_N["risks"] / in_N["bound"][:, None], *(at["risks"][0] / at["bound"] for at in in_n)]
         excess = in_N["risks"] - in_N["least"]
-        rate = fit_rate(counts, excess, floor=0.0, confidence=CONFIDENCE)
         figures += [
             mean_figure(f"{kind}: largest mean risk over its bound", max(ratios, key=np.mean), at_most=1.0),
-            Figure(f"{kind}: slope of the excess risk in N", rate.slope, rate.half_width, predicted=-1.0),
+            slope_figure(f"{kind}: slope of the excess risk in N", counts, excess, predicted=-1.0),
             worst(f"{kind}: gap between the forward pass and the trained recursion", in_N["gap"], 1e-9),
         ]
         against_N = risk_series(counts, in_N["risks"], in_N["bound"])

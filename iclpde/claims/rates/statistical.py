@@ -6,6 +6,7 @@ import numpy as np
 
 import elliptic
 import icl_theory as icl
+from elliptic.experiments.recovery import exact_prediction
 from icl_theory.experiments.ridge_risk import SIGMA, K, by_decay, rivals
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import linear_plot, mean_figure, near, slope_figure, worst
@@ -18,18 +19,9 @@ from iclpde.study.subjects import Reference
 
 def noiseless(seed: int, size: Size, ridge: float = 0.0) -> Evidence:
     rng, tasks, lengths = np.random.default_rng(seed), size.pick(2, 16, 256), [1, 2, 4, 8, 16]
-    figures, series = [], []
+    figures, series, solve = [], [], lambda G, b: icl.solve_ridge(G, b, ridge).z
     for case in elliptic.CASES:
-        problem = elliptic.reference_problem(case)
-        gram, errors = problem.family.space.gram("H1"), np.empty((len(lengths), tasks))
-        for task in range(tasks):
-            z = problem.tasks.draw(rng)
-            prompt, query = problem.prompt(rng, z, lengths[-1]), problem.moment_prompt(z).solutions
-            squared_norm = np.sum(query * (query @ gram))
-            for point, pairs in enumerate(lengths):
-                system = elliptic.encode(problem.family, prompt[:pairs])
-                estimate = icl.solve_ridge(system.G, system.b, ridge).z
-                errors[point, task] = np.sqrt(problem.prediction_mse(estimate, z, gram) / squared_norm)
+        errors = exact_prediction(rng, elliptic.reference_problem(case), solve, lengths, tasks)
         figures.append(worst(f"{case}: worst relative H1 error", errors, 1e-10))
         series.append(measured(case, lengths, errors))
     noisy = sweeps.by_prompt_length(lengths).run(Reference(), seed, tasks, 1)["error"][0]
@@ -65,9 +57,10 @@ def prompt_length(seed: int, size: Size, effective: bool = True) -> Evidence:
     by_dimension = in_K_eff.run(subject, seed, size.pick(2, element_tasks, element_tasks), draws)
     m = np.array(lengths)
     squared, leading = by_length["error"][0, m >= 16] ** 2, by_length["leading"][0, m >= 16] ** 2
-    ratio, limits = np.mean(squared / leading, axis=0), near(1, size.pick(0.4, 0.25, 0.1))
+    ratio = np.mean(squared / leading, axis=0)
+    slope_limits, limits = near(-1, size.pick(0.3, 0.2, 0.1)), near(1, size.pick(0.4, 0.25, 0.1))
     figures += [
-        slope_figure("finite elements: slope in m", m[m >= 16], squared, -1, size.pick(0.3, 0.2, 0.1)),
+        slope_figure("finite elements: slope in m", m[m >= 16], squared, **slope_limits),
         mean_figure("finite elements: error over the exact leading term", ratio, **limits),
         covered("finite elements", by_length, draws),
         covered("narrowed tasks", by_dimension, draws),
@@ -85,9 +78,7 @@ def prompt_length(seed: int, size: Size, effective: bool = True) -> Evidence:
 def lower_bound(seed: int, size: Size, uniform_noise: bool = False) -> Evidence:
     rng, tasks = np.random.default_rng(seed), size.pick(1500, 3000, 20_000)
     lengths = np.array(size.pick([64, 384], [64, 128, 256, 512], [64, 128, 256, 512, 1024]))
-    batches = [[rivals(rng, 500, rows, uniform_noise) for _ in range(tasks // 500)] for rows in lengths]
-    risks = sweeps.gather([sweeps.gather(row) for row in batches])  # (500, batches, lengths)
-    risks = {name: risk.T.reshape(len(lengths), tasks) for name, risk in risks.items()}
+    risks = rivals(rng, tasks, lengths.tolist(), uniform_noise)
     bayes, bound = risks.pop("Bayes").mean(axis=1, keepdims=True), SIGMA**2 * K / (lengths + SIGMA**2)
     ratios = {name: risk / bound[:, None] for name, risk in risks.items()}
     figures = [
@@ -97,7 +88,7 @@ def lower_bound(seed: int, size: Size, uniform_noise: bool = False) -> Evidence:
     figures += [
         mean_figure("ridge: risk / its Bayes risk", np.mean(risks["ridge"] / bayes, axis=0), **near(1, 0.07)),
         mean_figure(f"ridge: risk / bound at m = {lengths[-1]}", ratios["ridge"][-1], **near(1, 0.12)),
-        slope_figure("ridge: slope in m", lengths, risks["ridge"], -1, 0.15),
+        slope_figure("ridge: slope in m", lengths, risks["ridge"], **near(-1, 0.15)),
     ]
     series = [measured(name, lengths, risk) for name, risk in risks.items() if name != "least squares"]
     series.append(Series("lower bound", lengths, bound, style="bound", group="ridge"))

@@ -11,11 +11,11 @@ from iclpde.claims._evidence import near, slope_figure, worst
 from iclpde.claims.rates._study import SETTING, covered, forward_pass, hypotheses, sample, tight
 from iclpde.evidence import Evidence, Figure, Table
 from iclpde.study import Design, sweeps
-from iclpde.study.plots import budget_plot, rate_plot, rms
+from iclpde.study.plots import rate_plot, rms
 from iclpde.study.subjects import Reference
 
 REFERENCE, SMALL = Reference(), Reference(cells=8, spread=0.1, dual=True)
-ERRORS = ("error", "error deviation", "depth error", "depth error in H")
+ERRORS = ("error", "error deviation", "depth part", "depth part in H")  # the records that a control replaces
 TABLED = ("error", "bound", "first theorem")
 
 
@@ -29,13 +29,13 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
         shallow = replace(linear, lines=lines).run(REFERENCE, seed, tasks, draws)
         records |= {name: shallow[name] for name in ERRORS}
 
-    L, parts, rho = np.array(linear.x), records["depth error in H"][0].T, records["rho"][0, 0]
+    L, parts, rho = np.array(linear.x), records["depth part in H"][0].T, records["rho"][0, 0]
     late = L[-1] / 4 <= L  # by then the slowest direction leads
     slopes = [icl.fit_rate(L[late], part[late] ** 2, floor=1e-26, geometric=True).slope for part in parts]
     decay, limits = np.median(slopes / np.log(rho**2)), {"predicted": 1, "at_least": 0.999, "at_most": 1.15}
     over_floor = np.median(records["error"][0, -1] / doubled["error"][0, -1])
     heads = {"linear heads": records, "doubling head": doubled}
-    shares = {name: run["depth error"] / (run["depth bound"] + 1e-13) for name, run in heads.items()}
+    shares = {name: run["depth part"] / (run["depth bound"] + 1e-13) for name, run in heads.items()}
     return Evidence(
         [
             Figure("median decay per layer over that of rho^2", decay, **limits),
@@ -58,11 +58,11 @@ def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
     sweep = sweeps.by_temperature(REFERENCE, Design(sweeps.PAIRS, 2000, "softmax", softmax=softmax))
     records, taus = sweep.run(REFERENCE, seed, tasks, draws), np.array(sweep.x)
     cold = taus >= 10  # so that theta is well below 1
-    part = records["architecture error"][0, cold] ** 2
+    part = records["architecture part"][0, cold] ** 2
     return Evidence(
         [
-            slope_figure("slope of the architecture part in tau", taus[cold], part, -4, 0.05),
-            covered("architecture part", records, draws, "architecture error", "architecture bound"),
+            slope_figure("slope of the architecture part in tau", taus[cold], part, **near(-4, 0.05)),
+            covered("architecture part", records, draws, "architecture part", "architecture bound"),
             covered("whole error", records, draws),
             hypotheses({"holds": records["holds"][:, cold]}),
             forward_pass(records),
@@ -74,7 +74,7 @@ def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
 
 
 def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
-    """The bound is always told that the noise is 1%."""
+    """The bound always assumes 1% noise, whatever `true_noise` the prompts have."""
     tasks, draws = size.pick((4, 16), sample(size), sample(size))
     lengths = size.pick([4, 16], [4, 16, 64], [4, 8, 16, 32, 64, 128, 256])
     sweep = sweeps.by_prompt_length(lengths, Design(depth=2000, network="softmax"))
@@ -94,17 +94,17 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
 
     subject, few = size.pick(Reference(cells=4), REFERENCE, REFERENCE), size.pick(2, tasks // 2, tasks // 2)
     others = {
-        "meshes": (sweeps.by_mesh(subject), rate_plot),
-        "conditioning": (sweeps.by_condition_number(), rate_plot),
-        "budget": (sweeps.for_budget(subject, size.pick([4, 16], [4, 16, 64, 256], lengths)), budget_plot),
+        "meshes": sweeps.by_mesh(subject),
+        "conditioning": sweeps.by_condition_number(),
+        "budget": sweeps.for_budget(subject, size.pick([4, 16], [4, 16, 64, 256], lengths)),
     }
-    for name, (other, draw) in others.items():
+    for name, other in others.items():
         runs.append(other.run(subject, seed, few, draws // 2))
         figures.append(covered(name, runs[-1], draws // 2))
         if other.meshes:  # the Galerkin term would hide a fault in the others
             label = f"{name}, without Galerkin"
             figures.append(covered(label, runs[-1], draws // 2, "estimation", "estimation bound"))
-        plots.append(draw(other, runs[-1]))
+        plots.append(rate_plot(other, runs[-1]))
     return Evidence(
         [*figures, hypotheses(*runs), forward_pass(*runs)],
         plots,

@@ -7,17 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from elliptic.published import SineTask
-from icl_theory import doubling_head
-from icl_theory.baseline import Baseline, family_free
-from icl_theory.baseline_training import fit_baseline
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import ratio_figure
 from iclpde.claims.training._settings import SINE_TASK
 from iclpde.evidence import Evidence, Plot, Series, Table
+from iclpde.study.one_layer import HOME, LONG, NOISE, ONE_LAYER, SHORT, WEAK, compare, fitted, under_shift
 from iclpde.study.plots import measured
 
-LONG, SHORT, NOISE = 32_000, 8, 0.01
-WEAK, ONE_LAYER = "weak form, 8 pairs", "one layer, 32,000 pairs"
 SHIFTS = {
     "fields twice as large": SineTask(spread=2.0),
     "loads three times as large": SineTask(size=3.0),
@@ -31,45 +27,19 @@ WEAK_FORM = (
 )
 
 
-def _head(level: float) -> partial[NDArray]:
-    return partial(doubling_head, depth=32, step=0.01, ridge=level**2 + 1e-6)
-
-
-def _fitted(rng: np.random.Generator, size: Size, level: float) -> dict[str, Baseline]:
-    """The weights for 32,000 pairs, fitted once for each norm."""
-    task = SineTask()
-    T, sweeps = task.operators(rng, size.pick(128, 512, 4096)), size.pick(10, 100, 3000)
-    return {
-        norm: fit_baseline(T, task.root**2, LONG, task.sigma(level), np.diag(weights), sweeps)
-        for norm, weights in task.norms.items()
-    }
+def _training(size: Size) -> tuple[int, int]:
+    """The tasks and the sweeps that fit the one-layer model."""
+    return size.pick((128, 10), (512, 100), (4096, 3000))
 
 
 def comparison(seed: int, size: Size, own_prompt: bool = True) -> Evidence:
-    rng, task, tasks = np.random.default_rng(seed), SineTask(), size.pick(8, 48, 1000)
-    T, queries = task.operators(rng, tasks), task.queries(rng, tasks, 50)
-    few, many = size.pick([SHORT], [1, 2, SHORT], [1, 2, 4, SHORT]), [SHORT, 128, 2000, LONG]
-    identity = Baseline(np.eye(task.d), np.linalg.inv(task.root**2))
+    tasks, few = size.pick(8, 48, 1000), size.pick([SHORT], [1, 2, SHORT], [1, 2, 4, SHORT])
+    runs = compare(np.random.default_rng(seed), tasks, few, _training(size), own_prompt)
     figures, plots, tables = [], [], []
-    for data, level in {"exact": 0.0, "noisy": NOISE}.items():
-        prompts = {m: task.prompts(rng, T, m, level) for m in sorted({*few, 4, 16, *many})}
-        predictions = {("no prompt: a = V = 1", 0): queries @ task.nominal.T}
-        for m in many:
-            predictions["one layer, P = I and Q = inverse of F", m] = identity(prompts[m].moment, queries)
-        for norm, model in _fitted(rng, size, level).items():
-            predictions[f"one layer, P and Q fitted in {norm}", LONG] = model(prompts[LONG].moment, queries)
-        for m in (4, SHORT, 16, 128):
-            f, u = prompts[m].loads, prompts[m].solutions
-            ridge = task.d * task.sigma(level) ** 2 * np.sum(f**2, axis=(1, 2)) / np.sum(u**2, axis=(1, 2))
-            predictions["family-free", m] = family_free(f, u, queries, ridge)
-        for m in few:
-            given = prompts[m] if own_prompt else task.prompts(rng, np.roll(T, 1, axis=0), m, level)
-            predictions["weak form", m] = task.weak_form(given, queries, _head(level))
-
-        errors = {row: task.errors(predicted, queries @ T.mT) for row, predicted in predictions.items()}
+    for data, errors in zip(["exact", "noisy"], runs, strict=True):
         rows = [(*row, by_norm["L2"].mean(), by_norm["H1"].mean()) for row, by_norm in errors.items()]
-        tables.append(Table(f"Mean relative error, {data} solutions", ["method", "pairs", *task.norms], rows))
-        for norm in task.norms:
+        tables.append(Table(f"Mean relative error, {data} solutions", ["method", "pairs", *HOME.norms], rows))
+        for norm in HOME.norms:
             in_norm = {row: by_norm[norm] for row, by_norm in errors.items()}
             best = min((error for (_, m), error in in_norm.items() if m == LONG), key=np.mean)
             name = f"{data}, {norm}: error with 8 pairs over the one-layer model's best with 32,000"
@@ -98,31 +68,24 @@ def _errors_plot(data: str, norm: str, errors: dict[tuple[str, int], NDArray]) -
 
 
 def shift(seed: int, size: Size, constructed: bool = True) -> Evidence:
-    rng, tasks, home = np.random.default_rng(seed), size.pick(12, 32, 1000), SineTask()
-    fitted, shifts, errors = _fitted(rng, size, NOISE), {"none": home, **SHIFTS}, {}
-    for name, task in shifts.items():
-        same = np.random.default_rng([seed, 1])  # the same draws, rescaled
-        T, queries = task.operators(same, tasks), task.queries(same, tasks, 50)
-        short, long = (task.prompts(same, T, pairs, NOISE) for pairs in (SHORT, LONG))
-        score = partial(task.errors, exact=queries @ T.mT)
-        errors[name, WEAK] = score(home.weak_form(short, queries, _head(NOISE)))
-        errors[name, ONE_LAYER] = {norm: score(fitted[norm](long.moment, queries))[norm] for norm in fitted}
-        errors[name, "no prompt"] = score(queries @ home.nominal.T)
+    tasks, models = size.pick(12, 32, 1000), fitted(np.random.default_rng(seed), NOISE, *_training(size))
+    errors = {  # every shift rescales the same draws
+        name: under_shift(np.random.default_rng([seed, 1]), task, tasks, models)
+        for name, task in {"none": HOME, **SHIFTS}.items()
+    }
     figures, checked = [], WEAK if constructed else ONE_LAYER
-    for name, norm in product(SHIFTS, home.norms):
-        after, before = errors[name, checked][norm], errors["none", checked][norm]
+    for name, norm in product(SHIFTS, HOME.norms):
+        after, before = errors[name][checked][norm], errors["none"][checked][norm]
         label = f"{name}, {norm}: error over that without a shift"
         figures.append(ratio_figure(label, after, before, at_most=2.0))
-    rows = [[*row, *(error.mean() for error in by_norm.values())] for row, by_norm in errors.items()]
-    series = [
-        measured(method, range(len(shifts)), [errors[name, method]["H1"] for name in shifts])
-        for method in (WEAK, ONE_LAYER, "no prompt")
-    ]
+    methods = list(errors["none"])
+    rows = [(name, m, *(e.mean() for e in errors[name][m].values())) for name, m in product(errors, methods)]
+    series = [measured(m, range(len(errors)), [at[m]["H1"] for at in errors.values()]) for m in methods]
     title, xlabel = "Fixed weights under shifts", "shift: none, fields, load size, roughness"
     return Evidence(
         figures,
         [Plot("baseline-shift", title, xlabel, "relative H1 error", series, xscale="linear")],
-        [Table("Mean relative error", ["shift", "method", *home.norms], rows)],
+        [Table("Mean relative error", ["shift", "method", *HOME.norms], rows)],
         method=f"{SINE_TASK}Here $d = 32$, with {tasks} tasks of 50 queries and 1% noise on $u$. The rougher "
         "loads have deviations that fall as $1/k$ instead of $1/k^2$. No weight changes with the shift. "
         f"{WEAK_FORM}The one-layer model is fitted to its closed-form risk in each norm.",

@@ -37,7 +37,7 @@ def linear_exact(seed: int, size: Size, sum_to_identity: bool = True) -> Evidenc
 
 
 def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
-    tasks, L = size.pick(4, 16, 256), np.arange(61)
+    tasks, L = size.pick(4, 16, 256), range(61)
     systems = gaussian(np.random.default_rng(seed), tasks, 128, K, sigma=0.1)
     errors = {}
     for overlap in sorted({0, 1, shared}):
@@ -75,13 +75,13 @@ def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Eviden
 
 
 def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
-    tasks, kappa, L = size.pick(8, 64, 1024), 1e4, np.arange(37)
+    tasks, kappa, L = size.pick(8, 64, 1024), 1e4, range(37)
     systems = conditioned(np.random.default_rng(seed), tasks, 64, 16, kappa)
     gap = gap_to_doubled_steps(systems, 10, doubles)
     figures, series = [worst("L layers minus 2^L steps, L <= 10", gap, 1e-10)], []
     for step, most in [(1.0, 20), (1e-3, 30)]:
         errors = systems.relative_error(layers(systems, L[-1], step, doubles))
-        bounds, label = np.exp(np.log1p(-step / kappa) * 2.0**L), rf"$\eta = {step:g}/\mu_{{\max}}$"
+        bounds, label = np.exp(np.log1p(-step / kappa) * np.exp2(L)), rf"$\eta = {step:g}/\mu_{{\max}}$"
         figures += [
             worst(f"layers to 1e-6 at the step {step:g} / mu_max", depth_to_reach(errors, 1e-6), most),
             worst(f"error above the bound at the step {step:g} / mu_max", errors - bounds[:, None], 1e-10),

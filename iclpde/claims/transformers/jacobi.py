@@ -18,7 +18,7 @@ from iclpde.claims._evidence import depth_plot, mean_figure
 from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.study.plots import measured
 
-LAYERS = np.arange(31)
+LAYERS = range(31)
 ACCURATE, FAILED = 1e-4, 0.1  # the two levels of MSE that Appendix D tells apart
 REPAIRED = ("linear", "mirrored softmax", "vector values, 4 queries")
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import elliptic
-from elliptic.experiments.pipeline import Trial
+from elliptic.experiments.pipeline import Pipeline
 from icl_theory.experiments.depth import fixed_weight_solvers
 from iclpde.claim import Claim, Origin, Size
 from iclpde.claims._evidence import worst
@@ -19,10 +19,10 @@ def end_to_end(seed: int, size: Size, most_layers: int = 5000) -> Evidence:
     rng, tasks, cells = np.random.default_rng(seed), size.pick(1, 4, 64), size.pick(6, 12, 12)
     figures, plots = [], []
     for case in elliptic.CASES:
-        trial, series = Trial(rng, elliptic.reference_problem(case, cells=cells), tasks, PAIRS), []
-        for name, z in fixed_weight_solvers(trial.G, trial.b, trial.typical, PAIRS, most_layers).items():
+        run, series = Pipeline(rng, elliptic.reference_problem(case, cells=cells), tasks, PAIRS), []
+        for name, z in fixed_weight_solvers(run.G, run.b, run.typical, PAIRS, most_layers).items():
             layers = np.unique(np.geomspace(1, len(z) - 1, 16).round().astype(int))
-            gaps = [trial.gaps(z[L]) for L in layers]
+            gaps = [run.gaps(z[L]) for L in layers]
             figures.append(worst(f"{case}, {name}: relative H1 gap", gaps[-1], 1e-6))
             series.append(measured(name, layers, gaps))
         title = f"Transformer against direct solve, {case} case"

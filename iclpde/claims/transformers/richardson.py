@@ -14,7 +14,7 @@ from iclpde.study.plots import measured
 
 
 def contraction(seed: int, size: Size, euclidean: bool = False) -> Evidence:
-    tasks, L, figures, series = size.pick(32, 256, 4096), np.arange(25), [], []
+    tasks, L, figures, series = size.pick(32, 256, 4096), range(25), [], []
     systems = depth.correlated(np.random.default_rng(seed), tasks)
     for name, B in depth.preconditioners(systems).items():
         errors, slowest, bounds = depth.contraction(systems, B, L[-1], np.eye(6) if euclidean else systems.H)
@@ -34,13 +34,13 @@ def contraction(seed: int, size: Size, euclidean: bool = False) -> Evidence:
     )
 
 
-# Depth, the published error, and the factor by which it may differ: its batch is unknown, and its last
-# digits carry the sampling error of a mean whose tail grows heavier with depth.
+# Each row is a depth, the published error, and the factor by which ours may differ. The published batch is
+# unknown, and a mean over it scatters more at greater depth, where a few slow tasks dominate.
 APPENDIX_D = [(1, 1.18e-1, 1.15), (8, 2.78e-5, 1.5), (16, 1e-8, 10**0.5)]
 
 
 def depth_table(seed: int, size: Size, best_step: bool = True) -> Evidence:
-    tasks, L = size.pick(2048, 8192, 16384), np.arange(33)
+    tasks, L = size.pick(2048, 8192, 16384), range(33)
     errors, gap = depth.depth_table(appendix_d(seed, tasks, unknowns=16), L[-1], best_step)
     figures = [
         mean_figure(f"MSE at L = {n}", errors[n], predicted=mse, at_least=mse / by, at_most=mse * by)
@@ -69,11 +69,11 @@ def acceleration(seed: int, size: Size, methods: dict[str, depth.Method] = depth
     batches = [conditioned(rng, tasks, 32, 16, kappa) for kappa in kappas]
     figures, series, columns = [], [], []
     for name, method in {**methods, "Richardson": depth.RICHARDSON}.items():
-        runs = map(partial(depth.depth_needed, method), batches, kappas)
+        runs = map(partial(depth.depth_needed, method), batches, kappas, strict=True)
         depths, limits, ratios = zip(*runs, strict=True)
         order = 0.5 if name in methods else 1.0
         figures += [
-            slope_figure(f"{name}: slope of depth in kappa", kappas, depths, order, 0.1),
+            slope_figure(f"{name}: slope of depth in kappa", kappas, depths, **near(order, 0.1)),
             worst(f"{name}: worst error / bound", ratios, 1 + 1e-6),
         ]
         series += with_bound(name, kappas, depths, limits)

@@ -46,7 +46,7 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
     tasks, taus = size.pick(8, 64, 1024), np.geomspace(30, 1000, 4)
     systems, series = uncentred(seed, tasks), []
     found, allowed = np.stack([softmax_against_bounds(systems, variant, tau) for tau in taus], axis=2)
-    figures = [slope_figure("slope of the moment's error in tau", taus, found[0], -2, 0.05)]
+    figures = [slope_figure("slope of the moment's error in tau", taus, found[0], **near(-2, 0.05))]
     for name, values, bounds in zip(["moment", "contraction", "fixed point"], found, allowed, strict=True):
         figures.append(worst(f"{name}: worst value / bound", values / bounds, 1.0))
         if name != "contraction":
@@ -61,7 +61,7 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
 
 
 def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -> Evidence:
-    tasks, L = size.pick(32, 128, 1024), np.arange(26)
+    tasks, L = size.pick(32, 128, 1024), range(26)
     systems = appendix_d(seed, tasks)
     full = systems.mse_by_layer(variant(FOUR_AXES, ROWS, 1.0), L[-1])
     low_rank = systems.mse_by_layer(icl.linear_heads(FOUR_AXES), L[-1])
@@ -98,7 +98,7 @@ def vector_values_ridge(seed: int, size: Size, queries: NDArray = FOUR_AXES) -> 
 
 
 def projected_values(seed: int, size: Size, variant: Variant = icl.projected_values) -> Evidence:
-    tasks, L = size.pick(2048, 4096, 16384), np.arange(81)
+    tasks, L = size.pick(2048, 4096, 16384), range(81)
     systems, routing = appendix_d(seed, tasks), variant(FOUR_AXES, ROWS, 1.0)
     limit, few = systems.limit(routing), systems.first(size.pick(4, 32, 256))
     errors, iterates = systems.mse(limit), few.iterates(routing, L[-1])

@@ -26,9 +26,9 @@ EPS = np.finfo(float).eps
 GROWTH = 100  # a backward-stable solve of this size errs by less than GROWTH * EPS * condition number
 
 
-def _order(name: str, cells: Array, errors: Array, order: float, tolerance: float) -> Figure:
+def _order(name: str, h: Array, errors: Array, order: float, tolerance: float) -> Figure:
     """The slope between the two finest meshes, since an order is a limit."""
-    slope = fit_rate(1 / cells[-2:], errors[-2:], floor=0).slope
+    slope = fit_rate(h[-2:], errors[-2:], floor=0).slope
     return Figure(name, slope, **near(order, tolerance))
 
 
@@ -38,27 +38,32 @@ def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:
     figures, curves = [], {"L2": list[Series](), "H1": list[Series]()}
     for domain, elements in size.pick(TEST_CELLS, FINEST_CELLS, FINEST_CELLS).items():
         for element, finest in elements.items():
-            cells = size.pick(1, 1, 2) * finest * np.array([2, 3, 4]) // 4
-            errors = np.array([smooth_errors(domain, n, element, *data) for n in cells]).T
+            cells = [size.pick(1, 1, 2) * finest * quarters // 4 for quarters in (2, 3, 4)]
+            h, errors = (
+                1 / np.array(cells),
+                np.array([smooth_errors(domain, n, element, *data) for n in cells]).T,
+            )
             label, degree = f"{element} in {DOMAINS[domain]}D", int(element[1])
             for norm, error, order in zip(curves, errors, [degree + 1, degree], strict=True):
-                figures.append(_order(f"{norm} order, {label}", cells, error, order, ORDER_TOLERANCE))
-                curves[norm].append(Series(label, 1 / cells, error))
+                figures.append(_order(f"{norm} order, {label}", h, error, order, ORDER_TOLERANCE))
+                curves[norm].append(Series(label, h, error))
 
-    modes = np.arange(4, 21, 2)
-    sine_errors = np.array([sine_error(int(count), *data) for count in modes])
+    modes = range(4, 21, 2)
+    sine_errors = np.array([sine_error(count, *data) for count in modes])
     decay = np.exp(fit_rate(modes, sine_errors, floor=0, geometric=True).slope)
-    limits = {"at_least": 0.95 * SINE_DECAY, "at_most": 1.05 * SINE_DECAY}
-    figures.append(Figure("Sine basis: L2 error factor per mode", decay, predicted=SINE_DECAY, **limits))
+    figures.append(
+        Figure("Sine basis: L2 error factor per mode", decay, **near(SINE_DECAY, 0.05 * SINE_DECAY))
+    )
 
-    cells = size.pick(4, 8, 16) * np.array([1, 2, 4])
+    cells = [size.pick(4, 8, 16) * factor for factor in (1, 2, 4)]
+    h = 1 / np.array(cells)
     linear, quadratic = (np.array([corner_error(n, element) for n in cells]) for element in ("P1", "P2"))
     singular_part = np.sqrt(linear[1:] ** 2 - linear[:-1] ** 2 / 4)  # cancels the smooth part's C h^2
     figures += [
-        _order("H1 order on the L-shape, P1, singular part", cells[1:], singular_part, 2 / 3, 0.1),
-        _order("H1 order on the L-shape, P2", cells, quadratic, 2 / 3, 0.1),
+        _order("H1 order on the L-shape, P1, singular part", h[1:], singular_part, 2 / 3, 0.1),
+        _order("H1 order on the L-shape, P2", h, quadratic, 2 / 3, 0.1),
     ]
-    corner = [Series("P1", 1 / cells, linear), Series("P2", 1 / cells, quadratic)]
+    corner = [Series("P1", h, linear), Series("P2", h, quadratic)]
     sines = [Series("sine basis", modes, sine_errors)]
     return Evidence(
         figures,

@@ -8,9 +8,9 @@ import elliptic
 from elliptic.arrays import Array
 from elliptic.experiments import noise
 from elliptic.experiments.recovery import finer_mesh
-from icl_theory import fit_rate, mean_and_half_width, solve_instrumental
+from icl_theory import mean_and_half_width, solve_instrumental
 from iclpde.claim import Claim, Origin, Size
-from iclpde.claims._evidence import mean_figure, ratio_samples
+from iclpde.claims._evidence import mean_figure, near, ratio_samples, slope_figure
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured
 
@@ -27,13 +27,12 @@ def mismatch(seed: int, size: Size, *, finer: bool = True) -> Evidence:
     errors, long_errors = finer_mesh(seed, ESTIMATORS.values(), cells, solved_on, tasks, SHORT, LONG)
     h, figures, series = 1 / np.array(cells), [], []
     for name, error, long_error in zip(ESTIMATORS, errors, long_errors, strict=True):
-        rate = fit_rate(h, error, floor=0)
-        kept, spread = map(float, mean_and_half_width(long_error / error[1]))
+        longer = f"Error at m = {LONG} over that at m = {SHORT}, {name}"
         figures += [
-            Figure(f"Order in h, {name}", rate.slope, rate.half_width, 2, at_least=1.5, at_most=2.5),
-            Figure(f"Error at m = {LONG} over that at m = {SHORT}, {name}", kept, spread, 1, at_least=0.5),
+            slope_figure(f"Order in h, {name}", h, error, confidence=0.95, **near(2, 0.5)),
+            mean_figure(longer, long_error / error[1], confidence=0.95, predicted=1, at_least=0.5),
         ]
-        series.append(Series(name, h, rate.mean, rate.low, rate.high))
+        series.append(measured(name, h, error, confidence=0.95))
     return Evidence(
         figures,
         [Plot("bias", "Exact pairs from a finer mesh", "$h$", "$|\\hat z - z|$", series, slopes=[2])],
@@ -48,14 +47,14 @@ def plateau(seed: int, size: Size, *, estimate: noise.Estimator = noise.least_sq
     lengths = size.pick([4, 16, 256], [4, 16, 64, 256, 1024], [4, 16, 64, 256, 1024, 4096])
     tasks = size.pick(24, 48, 300)
     errors, limit = noise.squared_errors(rng, problem, estimate, lengths, 0.05, tasks)
-    rate = fit_rate(lengths, errors, floor=0)
+    limits = {"predicted": -1, "at_most": -0.75}
     series = [
-        Series("measured", lengths, rate.mean, rate.low, rate.high),
+        measured("measured", lengths, errors, confidence=0.95),
         Series("limit of least squares", lengths, np.full(len(lengths), limit), style="predicted"),
     ]
     return Evidence(
         [
-            Figure("Slope of the squared error in m", rate.slope, rate.half_width, -1, at_most=-0.75),
+            slope_figure("Slope of the squared error in m", lengths, errors, confidence=0.95, **limits),
             mean_figure(f"Squared error at m = {lengths[-1]}", errors[-1], confidence=0.95, predicted=limit),
         ],
         [Plot("plateau", "5% noise on $u$", "pairs $m$", "$E\\,|\\hat z - z|^2$", series, slopes=[-1])],
@@ -99,12 +98,12 @@ def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instr
             ]
         limit = problem.sigma("u", LEVELS[0]) ** 2 * problem.family.size / lengths[-1]
         label = f"Bound / (sigma^2 K / m) at m = {lengths[-1]}, {case}"
-        figures.append(Figure(label, bound[0, -1].mean() / limit, predicted=1, at_least=0.8, at_most=1.2))
+        figures.append(Figure(label, bound[0, -1].mean() / limit, **near(1, 0.2)))
         plots.append(Plot(case, f"The {case} case", "pairs $m$", "prediction MSE", series, slopes=[-1]))
     # An oracle loss over its mean is close to chi^2_K / K, with K = 3, 8, 11. Allow five standard errors.
     slack = 5 * np.sqrt(np.sum(2 / np.array([3, 8, 11])) / tasks) / 3
     figures += [
-        Figure("Oracle's MSE / bound", float(np.mean(pooled)), 0, 1, at_least=1 - slack, at_most=1 + slack),
+        Figure("Oracle's MSE / bound", float(np.mean(pooled)), **near(1, slack)),
         Figure("Largest gap in z between the doubling head and the direct solve", max(gaps), at_most=1e-9),
     ]
     header = ["Case", "Noise", "m", "MSE / bound", "95% half-width", "By plain averages", "95% half-width"]
