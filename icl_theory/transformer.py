@@ -160,8 +160,9 @@ def _attending_to(pieces: list[Array], block: Block) -> Callable[[Array], Array]
     highest, total, messages = np.array([-np.inf, 0.0, 0.0], queries.dtype)
     for piece in pieces:  # the sums are kept relative to the highest score so far, so that none overflows
         scores = queries @ _split(piece, block.key).mT
-        before, highest = highest, np.maximum(highest, scores.max(axis=-1, keepdims=True))
-        weights, kept = np.exp(scores - highest), np.exp(before - highest)
+        xp = scores.__array_namespace__()  # JAX's, when it differentiates in the weights
+        before, highest = highest, xp.maximum(highest, scores.max(axis=-1, keepdims=True))
+        weights, kept = xp.exp(scores - highest), xp.exp(before - highest)
         total = kept * total + weights.sum(axis=-1, keepdims=True)
         messages = kept * messages + weights @ _split(piece, block.value)
     message = _merge(messages / total, block.output)

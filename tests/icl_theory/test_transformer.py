@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -53,8 +54,9 @@ def test_pooling_the_query_changes_nothing_for_constructed_weights(name):
     np.testing.assert_allclose(full, icl.forward(model, tokens(G, b), 5), atol=1e-13)
 
 
+@pytest.mark.parametrize("prompt_in", [np, jnp], ids=["numpy", "jax"])
 @pytest.mark.parametrize("name", MODELS)
-def test_jax_agrees_with_numpy_in_value_and_gradient(name):
+def test_jax_agrees_with_numpy_in_value_and_gradient(name, prompt_in):
     model, tokens = MODELS[name]
     rng = np.random.default_rng(2)
     direction = jax.tree.map(lambda weight: rng.normal(size=weight.shape), model)
@@ -64,7 +66,8 @@ def test_jax_agrees_with_numpy_in_value_and_gradient(name):
         return (icl.forward(shifted, tokens(G, b), 2, every_layer=True) ** 2).sum()
 
     with jax.enable_x64(True):
-        value, slope = map(float, jax.jit(jax.value_and_grad(loss))(0.0, jnp.asarray(G), jnp.asarray(b)))
+        of_shift = partial(loss, G=prompt_in.asarray(G), b=prompt_in.asarray(b))
+        value, slope = map(float, jax.jit(jax.value_and_grad(of_shift))(0.0))
     assert value == pytest.approx(loss(0.0, G, b), rel=1e-12)
     assert slope == pytest.approx((loss(1e-7, G, b) - loss(-1e-7, G, b)) / 2e-7, rel=1e-5)
 
