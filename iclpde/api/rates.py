@@ -70,8 +70,4 @@ def rates(
 
 
 def _plot_files(plan: Plan) -> list[str]:
-    names = [sweep.name for sweep in plan.sweeps.values()] + ["noise-on-u"] * plan.noise_on_u
-    names += (
-        ["training-tasks", "training-length"] if len(plan.subject.study().centre) <= MOST_COEFFICIENTS else []
-    )
-    return [f"{name}.{kind}" for name in names for kind in ("pdf", "csv")]
+    return [f"{name}.{kind}" for name in plan.plot_names for kind in ("pdf", "csv")]

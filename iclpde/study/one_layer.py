@@ -102,7 +102,7 @@ class Risks:
         )
 
     def lower_bound(self, lengths: list[int]) -> NDArray:
-        """On the risk of any P and Q: 2 E|u|^2 / (m + 2)."""
+        """No P and Q have a risk below 2 E|u|^2 / (m + 2)."""
         return 2 * np.sum((self.task.root @ self.T.mT) ** 2) / len(self.T) / np.add(lengths, 2)
 
     def bias(self, pairs: float, sweeps: int) -> float:
