@@ -12,6 +12,7 @@ from elliptic.instruments import cramer_rao, cramer_rao_mse, sensitivities, whit
 from elliptic.inversion import Inversion, invert
 from elliptic.linear import least_squares
 from elliptic.modes import block_modes, cosine_modes, karhunen_loeve_modes, sine_modes
+from elliptic.nodal import AtNodes
 from elliptic.problem import CASES, Box, Gaussian, Problem, reference_problem
 from elliptic.projection import nominal, project
 from elliptic.prompt import Prompt
@@ -20,6 +21,7 @@ from elliptic.space import Space
 
 __all__ = [
     "CASES",
+    "AtNodes",
     "Box",
     "EllipticFamily",
     "Estimate",

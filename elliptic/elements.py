@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from skfem.quadrature import get_quadrature
 
-from elliptic.arrays import Array, Indices, checked
+from elliptic.arrays import Array, checked
+from elliptic.conformity import boundary_vertices, require_conforming
 from elliptic.locate import locate, shape_functions
 from elliptic.space import Space
 from elliptic.threads import in_threads
@@ -44,11 +45,17 @@ def uniform_mesh(domain: str, cells: int, element: str = "P1") -> skfem.Mesh:
 class FiniteElements(Space):
     """`element` is "P1" or "P2" on simplices and "Q1" or "Q2" otherwise; by default it has the mesh's degree.
 
-    The unknowns are the values at `nodes`, which are the rows `interior` of `all_nodes`.
+    The unknowns are the values at `nodes`, which are the rows `interior` of `all_nodes`. A mesh whose cells do not
+    join face to face is refused. Pass `check=False` if it has a slit on purpose, along which u = 0.
     """
 
     def __init__(
-        self, mesh: skfem.Mesh, element: str | None = None, *, quadrature_order: int | None = None
+        self,
+        mesh: skfem.Mesh,
+        element: str | None = None,
+        *,
+        quadrature_order: int | None = None,
+        check: bool = True,
     ) -> None:
         choices = ELEMENTS.get(mesh.refdom, {})
         element = element or next((name for name, kind in choices.items() if kind is mesh.elem), None)
@@ -74,8 +81,10 @@ class FiniteElements(Space):
                 f"The cell with corners {mesh.p[:, mesh.t[:, cell]].T.tolist()} is flat, but every cell "
                 "needs a positive size. Repair the mesh there."
             )
+        if check:
+            require_conforming(mesh)
         self.cell_nodes, self.all_nodes = basis.element_dofs.T, basis.doflocs.T
-        boundary = _boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
+        boundary = boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
         self.interior = np.setdiff1d(np.flatnonzero(np.bincount(self.cell_nodes.ravel())), boundary)
         if not len(self.interior):
             raise InputError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
@@ -122,14 +131,6 @@ class FiniteElements(Space):
         return values
 
 
-def _boundary_vertices(mesh: skfem.Mesh) -> Indices:
-    """Those of facets that only one cell has. It spares scikit-fem's slow numbering of all facets."""
-    facets = np.sort(mesh.t.T[:, mesh.refdom.facets].reshape(-1, len(mesh.refdom.facets[0])))
-    facets = facets[np.lexsort(facets.T)]
-    twins = (facets[1:] == facets[:-1]).all(axis=1)
-    return np.unique(facets[~(np.r_[twins, False] | np.r_[False, twins])])
-
-
 def finite_elements(domain: str, cells: int, element: str = "P1") -> FiniteElements:
     """Finite elements on one of the meshes of `uniform_mesh`."""
-    return FiniteElements(uniform_mesh(domain, cells, element), element)
+    return FiniteElements(uniform_mesh(domain, cells, element), element, check=False)

@@ -1,8 +1,9 @@
 """Affine families: A(z) u = f + f_0 + Phi z^f with A(z) = A_0 + sum_k z^A_k A_k and z = (z^f, z^A)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -119,7 +120,8 @@ class EllipticFamily(Family):
     """-div(a grad u) + V u = f + source on a space, where a, V and the source are known + sum z_k mode_k.
 
     `parts` maps "source", "a" and "V", in this order, to slices of z. The attributes `a` and `V` are
-    functions of z that give the coefficient at the quadrature points.
+    functions of z that give the coefficient at the quadrature points. `terms` holds each field's known part
+    and then its modes, as they were given.
     """
 
     def __init__(
@@ -134,6 +136,7 @@ class EllipticFamily(Family):
         source_modes: Sequence[Field] = (),
     ) -> None:
         self.space = space
+        self.terms = {"a": [a, *a_modes], "V": [V, *V_modes], "source": [source, *source_modes]}
         self._latest: dict[bytes, Solver] = {}
         self.a = _tabulate(space, "a", a, a_modes, start=len(source_modes))
         self.V = _tabulate(space, "V", V, V_modes, start=self.a.part.stop)
@@ -154,6 +157,11 @@ class EllipticFamily(Family):
         self.parts = {"source": self.source_part, "a": self.a.part, "V": self.V.part}
         if not len(a_modes):
             self.require_positive(np.zeros(self.size))
+
+    @classmethod
+    def from_terms(cls, space: Space, terms: Mapping[str, Sequence[Field]]) -> Self:
+        (a, *a_modes), (V, *V_modes), (source, *modes) = (terms[part] for part in ("a", "V", "source"))
+        return cls(space, a=a, a_modes=a_modes, V=V, V_modes=V_modes, source=source, source_modes=modes)
 
     def require_positive(self, z: Array) -> None:
         a = self.a(z)

@@ -31,7 +31,7 @@ def locate(mesh: skfem.Mesh, points: Array) -> tuple[Indices, Array]:
         ranks = np.arange(min(4 * tried + 2, most)) + 1
         for batch in np.array_split(searching, 1 + len(searching) * len(ranks) // 100_000):
             candidates = tree.query(points[batch], k=ranks)[1].ravel()
-            found, distance = _pull_back(mesh, corners[candidates], np.repeat(points[batch], len(ranks), 0))
+            found, distance = pull_back(mesh, corners[candidates], np.repeat(points[batch], len(ranks), 0))
             best = distance.reshape(len(batch), -1).argmin(1) + len(ranks) * np.arange(len(batch))
             closer = distance[best] < outside[batch]
             batch, best = batch[closer], best[closer]
@@ -51,7 +51,7 @@ def locate(mesh: skfem.Mesh, points: Array) -> tuple[Indices, Array]:
     return cells, reference
 
 
-def _pull_back(mesh: skfem.Mesh, corners: Array, points: Array) -> tuple[Array, Array]:
+def pull_back(mesh: skfem.Mesh, corners: Array, points: Array) -> tuple[Array, Array]:
     """Invert each cell's map by Newton's method, and say how far outside the cell the result is."""
     element = mesh.elem()
     reference = np.tile(element.doflocs.mean(0)[:, None], len(points))

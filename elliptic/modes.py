@@ -26,6 +26,11 @@ def sine_modes(count: int, dimension: int, *, amplitude: float = 1.0) -> list[Mo
     return [partial(_wave, np.sin, amplitude, k) for k in _wavenumbers(count, dimension, first=1)]
 
 
+def stretched(mode: Mode, low: Array, high: Array) -> Mode:
+    """A mode of the unit cube, moved to the box from `low` to `high`."""
+    return lambda *x: mode(*((axis - a) / (b - a) for axis, a, b in zip(x, low, high, strict=True)))
+
+
 def block_modes(
     blocks: Sequence[int], *, low: Sequence[float] | None = None, high: Sequence[float] | None = None
 ) -> list[Mode]:

@@ -34,7 +34,7 @@ def is_elliptic(family: Family, z: Array) -> bool:
 
 
 def project(
-    family: Family, z: Array, metric: Array | None = None, box: "Box | None" = None
+    family: Family, z: Array, metric: Array | None = None, box: Box | None = None
 ) -> tuple[Array, bool]:
     """The admissible point nearest z in the norm of the matrix `metric`, and whether it differs from z.
 
@@ -53,7 +53,7 @@ def project(
     return moved, moved is not z
 
 
-def nominal(family: Family, box: "Box | None" = None) -> Array:
+def nominal(family: Family, box: Box | None = None) -> Array:
     """The z at which to linearise before seeing data: 0 if that is elliptic, or else one with a nearly constant."""
     z = np.zeros(family.size)
     if isinstance(family, EllipticFamily) and family.a.known.min() <= 0:
@@ -64,7 +64,25 @@ def nominal(family: Family, box: "Box | None" = None) -> Array:
     return project(family, z, box=box)[0]
 
 
-def box_floors(box: "Box | None") -> list[Floor]:
+def safe_box(family: EllipticFamily, limits: Box) -> tuple[Array, Array]:
+    """The ends of a box of tasks: `limits` where they are finite, and elsewhere a range about the nominal task in
+    which a changes by at most half and the operator stays definite."""
+    centre, radii = nominal(family, limits), np.ones(family.size)
+    a = family.a(centre)
+    width = np.ptp(family.space.points.reshape(family.space.dimension, -1), axis=1).min()
+    V_room = np.maximum(family.V(centre), 0) + a.min() * (np.pi / width) ** 2 / 2  # by Poincare's inequality
+    for coefficient, room in [(family.a, a), (family.V, V_room)]:
+        if coefficient.modes.any():
+            sizes = abs(coefficient.modes).max(1)
+            sizes[sizes == 0] = 1.0
+            radii[coefficient.part] = 0.5 / np.max((1 / sizes) @ abs(coefficient.modes) / room) / sizes
+    if not family.V.known.any():  # keep V >= 0 where the modes allow it
+        centre[family.V.part] += radii[family.V.part] * (family.V.modes >= 0).all(1)
+    low = np.where(np.isfinite(limits.low), limits.low, np.minimum(centre - radii, limits.high))
+    return low, np.where(np.isfinite(limits.high), limits.high, np.maximum(centre + radii, limits.low))
+
+
+def box_floors(box: Box | None) -> list[Floor]:
     if box is None:
         return []
     identity, zero = np.eye(len(box.low)), np.zeros(len(box.low))

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Indices
 
@@ -26,13 +27,28 @@ def recover(
     # In these coordinates every cell is round and of unit size, however stretched the mesh is.
     frames = np.linalg.inv(np.linalg.cholesky(corners.mT @ corners / cells.shape[1])).mT / 2
     local = (nodes[patches] - centres) @ frames
-    powers = np.array([p for p in product(range(degree + 1), repeat=nodes.shape[1]) if sum(p) <= degree])
-    basis = _monomials(local, powers)
-    weighted = basis.mT * (present / (1 + np.sum(local**2, axis=-1)) ** (2 * degree))[:, None]
-    fits = np.linalg.solve(weighted @ basis + RIDGE * np.diag(powers.sum(1) > 1), weighted)
+    powers, fits = _polynomial_fits(local, present, degree)
     at_points = _monomials((points - centres[parents]) @ frames[parents], powers)
     for row in values:
         yield (at_points @ (fits @ row[patches, None])[parents])[..., 0]
+
+
+def extrapolation(nodes: Array, points: Array, degree: int) -> sparse.csr_array:
+    """The matrix from values at `nodes` to values at `points`, by polynomials through the nearest nodes."""
+    count = min(len(nodes), 2 * (degree + 1) ** nodes.shape[1])
+    distances, patches = KDTree(nodes).query(points, np.arange(count) + 1)
+    local = (nodes[patches] - points[:, None]) / distances.mean(1)[:, None, None]
+    at_centre = _polynomial_fits(local, np.ones(patches.shape), degree)[1][:, 0]
+    starts = np.arange(len(points) + 1) * count
+    return sparse.csr_array((at_centre.ravel(), patches.ravel(), starts), shape=(len(points), len(nodes)))
+
+
+def _polynomial_fits(local: Array, present: Array, degree: int) -> tuple[Indices, Array]:
+    """The monomials' powers, and for each patch the matrix from its values to their coefficients."""
+    powers = np.array([p for p in product(range(degree + 1), repeat=local.shape[-1]) if sum(p) <= degree])
+    basis = _monomials(local, powers)
+    weighted = basis.mT * (present / (1 + np.sum(local**2, axis=-1)) ** (2 * degree))[:, None]
+    return powers, np.linalg.solve(weighted @ basis + RIDGE * np.diag(powers.any(1)), weighted)
 
 
 def _patches(cells: Indices) -> tuple[Indices, Array]:

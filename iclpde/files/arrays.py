@@ -1,52 +1,77 @@
-"""The named arrays of NumPy, MATLAB and HDF5 files. Each is read only when asked for, and never unpickled."""
+"""The named arrays of NumPy, MATLAB, HDF5 and NetCDF files. Each is read only when asked for, and never unpickled."""
 
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from iclpde.files.limits import MAX_ARCHIVE_BYTES, check_bytes, check_values
+from iclpde.files.limits import MAX_ARCHIVE_BYTES, check_file, check_values
 from iclpde_errors import InputError
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
-SUFFIXES = (".npy", ".npz", ".mat", *HDF5_SUFFIXES)
+SUFFIXES = (".npy", ".npz", ".mat", ".nc", ".nc4", *HDF5_SUFFIXES)
+ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units", "calendar")
+UNWRITTEN = 9.969209968386869e36  # what NetCDF leaves in a cell that was never written
 NEGLIGIBLE = 1e-6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stored:
-    """An array in the file `path`. `fetch(index)` reads it, or one entry of its first axis."""
+    """An array in the file `path`. `fetch(index)` reads a part of it, and `dims` name its axes if the file does."""
 
     path: Path
     name: str
     shape: tuple[int, ...]
     fetch: Callable[[Any], Any]
     sliceable: bool = False  # a part can be read without the rest
+    dims: tuple[str, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict)
 
-    def read(self, index: int | None = None) -> np.ndarray:
-        check_values(self.path, self.shape[1:] if self.sliceable and index is not None else self.shape)
+    @property
+    def key(self) -> str:
+        """Its name without the groups that hold it."""
+        return self.name.rpartition("/")[2].strip()
+
+    def read(self, index: tuple = ()) -> np.ndarray:
+        """Unpacked, with NaN for fill values and datetime64 for dates."""
+        check_values(self.path, np.broadcast_to(0, self.shape)[index].shape if self.sliceable else self.shape)
         with _unreadable(self.path):
-            return np.asarray(self.fetch(() if index is None else index))
+            values = np.asarray(self.fetch(index))
+            attrs = {
+                key: np.ravel(self.attrs[key])[0] for key in ENCODING if np.size(self.attrs.get(key, []))
+            }
+            if not attrs:
+                return values
+            import xarray
 
-    def numbers(self, index: int | None = None) -> np.ndarray:
+            attrs = {
+                key: value.decode() if isinstance(value, bytes) else value for key, value in attrs.items()
+            }
+            packed = xarray.Dataset({"values": ([*map(str, range(values.ndim))], values, attrs)})
+            return xarray.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
+
+    def numbers(self, index: tuple = ()) -> np.ndarray:
         """As float64, without gaps. An imaginary part at the level of round-off is dropped."""
-        values = self.read(index)
-        where = f"{self.path}: {self.name!r}"
-        if values.dtype.kind not in "biufc" or not values.size:
-            raise InputError(f"{where} holds no numbers. Save it as a plain numeric array.")
-        if not np.isfinite(values).all():
-            first = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
-            raise InputError(
-                f"{where} is {values[first]} at index {list(first)}. Gaps cannot be read: fill in the value."
-            )
-        if np.iscomplexobj(values) and np.abs(values.imag).max() > NEGLIGIBLE * np.abs(values).max():
-            raise InputError(f"{where} is complex, but must be real. Save the part that you mean.")
-        return values.real.astype(float)
+        return as_numbers(self.read(index), f"{self.path}: {self.name!r}")
+
+
+def as_numbers(values: np.ndarray, where: str) -> np.ndarray:
+    if values.dtype.kind not in "biufc" or not values.size:
+        raise InputError(f"{where} holds no numbers. Save it as a plain numeric array.")
+    if (gaps := ~np.isfinite(values) | (values == np.float64(UNWRITTEN))).any():
+        first = np.argwhere(gaps)[0].tolist()
+        raise InputError(
+            f"{where} is {values[*first]} at index {first}, or has a fill value there. "
+            "Gaps cannot be read: fill in the value."
+        )
+    if np.iscomplexobj(values) and np.abs(values.imag).max() > NEGLIGIBLE * np.abs(values).max():
+        raise InputError(f"{where} is complex, but must be real. Save the part that you mean.")
+    return values.real.astype(float)
 
 
 @contextmanager
@@ -54,45 +79,55 @@ def open_arrays(path: Path) -> Iterator[list[Stored]]:
     import h5py
 
     suffix = path.suffix.lower()
-    path.stat()  # a missing file is reported as such
-    with ExitStack() as stack:
-        if suffix in HDF5_SUFFIXES or (suffix == ".mat" and h5py.is_hdf5(path)):
-            with _unreadable(path):
-                arrays = _in_hdf5(path, stack.enter_context(h5py.File(path)), matlab=suffix == ".mat")
-        else:
-            check_bytes(path, MAX_ARCHIVE_BYTES)
-            with _unreadable(path):
-                arrays = {".npy": _in_npy, ".npz": _in_npz, ".mat": _in_mat}[suffix](path)
+    check_file(path)
+    is_hdf5 = suffix in HDF5_SUFFIXES or (
+        suffix not in (".npy", ".npz") and h5py.is_hdf5(path)
+    )  # NetCDF-4 is too
+    check_file(path, np.inf if is_hdf5 else MAX_ARCHIVE_BYTES)
+    with ExitStack() as files:
+        with _unreadable(path):
+            if is_hdf5:
+                arrays = _in_hdf5(path, files.enter_context(h5py.File(path)), matlab=suffix == ".mat")
+            else:
+                arrays = {".npy": _in_npy, ".npz": _in_npz, ".mat": _in_mat}.get(suffix, _in_netcdf)(
+                    path, files
+                )
         yield arrays
 
 
-def _in_npy(path: Path) -> list[Stored]:
+def _in_npy(path: Path, files: ExitStack) -> list[Stored]:
     array = np.lib.format.open_memmap(path, mode="r")
     return [Stored(path, path.stem, array.shape, array.__getitem__, sliceable=True)]
 
 
-def _in_npz(path: Path) -> list[Stored]:
-    def stored(archive: zipfile.ZipFile, member: str) -> Stored:
-        def fetch(index: Any) -> np.ndarray:
-            with np.load(path, allow_pickle=False) as arrays:
-                return arrays[member][index]
+def _in_npz(path: Path, files: ExitStack) -> list[Stored]:
+    arrays: Any = files.enter_context(np.lib.npyio.NpzFile(files.enter_context(path.open("rb"))))
 
-        with archive.open(member) as file:
+    def stored(name: str) -> Stored:
+        with arrays.zip.open(f"{name}.npy") as file:
             short = np.lib.format.read_magic(file) == (1, 0)
             header = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0
-            return Stored(path, member.removesuffix(".npy"), header(file)[0], fetch)
+            return Stored(path, name, header(file)[0], lambda index: arrays[name][index])
 
-    with zipfile.ZipFile(path) as archive:
-        return [stored(archive, member) for member in archive.namelist() if member.endswith(".npy")]
+    return [stored(name) for name in arrays if f"{name}.npy" in arrays.zip.namelist()]
 
 
-def _in_mat(path: Path) -> list[Stored]:
+def _in_mat(path: Path, files: ExitStack) -> list[Stored]:
     from scipy.io import loadmat, whosmat
 
     def stored(name: str, shape: tuple[int, ...]) -> Stored:
         return Stored(path, name, shape, lambda index: loadmat(path, variable_names=[name])[name][index])
 
     return [stored(name, shape) for name, shape, _ in whosmat(str(path))]
+
+
+def _in_netcdf(path: Path, files: ExitStack) -> list[Stored]:
+    import xarray
+
+    variables: Any = files.enter_context(xarray.open_dataset(path, engine="scipy", decode_cf=False)).variables
+    return [
+        Stored(path, name, v.shape, v.__getitem__, True, v.dims, v.attrs) for name, v in variables.items()
+    ]
 
 
 def _in_hdf5(path: Path, file: Any, matlab: bool) -> list[Stored]:
@@ -106,12 +141,17 @@ def _in_hdf5(path: Path, file: Any, matlab: bool) -> list[Stored]:
         return values["real"] + 1j * values["imag"] if values.dtype.names == ("real", "imag") else values
 
     def visit(name: str, node: Any) -> None:
-        if getattr(node, "shape", None) is None:
+        if getattr(node, "shape", None) is None or b"not a netCDF variable" in np.bytes_(
+            node.attrs.get("NAME", "")
+        ):
             return
         if matlab:
             arrays.append(Stored(path, name, node.shape[::-1], lambda index: from_matlab(node, index)))
-        else:
-            arrays.append(Stored(path, name, node.shape, node.__getitem__, sliceable=True))
+            return
+        dims = tuple(axis[0].name.rpartition("/")[2] if len(axis) else axis.label for axis in node.dims)
+        fill = {"_FillValue": node.fillvalue} if node.dtype.kind in "iuf" and node.fillvalue else {}
+        attrs = fill | {key: node.attrs[key] for key in (*ENCODING, "bounds") if key in node.attrs}
+        arrays.append(Stored(path, name, node.shape, node.__getitem__, True, dims * all(dims), attrs))
 
     file.visititems(visit)
     return arrays

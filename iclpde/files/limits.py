@@ -1,6 +1,7 @@
 """Size limits, far above real use, that are checked before a file is read."""
 
 import math
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,13 +12,12 @@ MAX_ARCHIVE_BYTES = 2**32
 MAX_VALUES = 10**8
 
 
-def check_bytes(path: Path, limit: int) -> None:
-    size = path.stat().st_size
-    if not path.is_file():
-        raise InputError(f"{path} is {'a folder' if path.is_dir() else 'not a regular file'}. Name a file.")
-    if size > limit:
+def check_file(path: Path, most_bytes: float = math.inf) -> None:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        raise InputError(f"{path} is not a file that can be read. Check its name, and its permissions.")
+    if (size := path.stat().st_size) > most_bytes:
         raise InputError(
-            f"{path} has {size / 2**30:.1f} GiB, and the limit for its format is {limit / 2**30:g} GiB. "
+            f"{path} has {size:,} bytes, and the limit for its format is {most_bytes:,}. "
             "Save only the part that you need."
         )
 

@@ -4,20 +4,18 @@ import math
 import re
 from collections.abc import Iterable
 
-from iclpde_errors import InputError
-
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}DdE", "--eee", "\"'\N{RIGHT SINGLE QUOTATION MARK}")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d*)?")
-_NUMERAL = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?")
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_PLAIN = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 _MISSING = re.compile(r"|[-+]?(nan|inf|infinity)|n/?a|null|none|missing|-+|\?|#(n/a|\S+[!?])", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
-    return _NUMERAL.fullmatch(_tidy(cell)) is not None
+    return any(pattern.fullmatch(_tidy(cell)) for pattern in (_PLAIN, *_GROUPED.values()))
 
 
 def is_missing(cell: str) -> bool:
@@ -26,34 +24,33 @@ def is_missing(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark of the first number that can be read only one way; None if all are like 12 or 1,234."""
-    for cell in map(_tidy, cells):
+    for cell in map(_tidy, filter(is_number, cells)):
         marks = re.findall("[.,]", cell)
-        if not marks or not _NUMERAL.fullmatch(cell):
-            continue
-        if len(set(marks)) == 2 or not _GROUPED[marks[0]].fullmatch(cell):
+        if marks and (len(set(marks)) == 2 or not _GROUPED[marks[0]].fullmatch(cell)):
             return marks[-1]
     return None
 
 
-def to_number(cell: str, mark: str | None) -> float:
-    """The value of `cell` in a file with that decimal mark. A ValueError completes "the cell ..."."""
+def to_number(cell: str, mark: str | None, stated: bool = False) -> float:
+    """The cell's value in a file with this decimal mark, or NaN if it has none or `two_readings`."""
     text = _tidy(cell)
-    if is_missing(cell):
-        found = f"holds {cell.strip()!r}" if cell.strip() else "is empty"
-        raise InputError(f"{found}. Gaps cannot be read: fill in the value.")
     for separator, grouped in _GROUPED.items():
-        if grouped.fullmatch(text) and len(re.findall("[.,]", text)) > 1:
-            text = text.replace(separator, "")
+        several = len(re.findall("[.,]", text)) > 1
+        if grouped.fullmatch(text) and (several or separator != (mark or ".")):
+            text = text.replace(separator, "") if several or stated else ""
             break
-        if grouped.fullmatch(text) and separator != (mark or "."):
-            raise InputError(
-                f"holds {cell.strip()!r}, which could be {text.replace(separator, '')} or "
-                f"{text.replace(',', '.')}. Save it with decimal points and no thousands separators."
-            )
-    text = text.replace(",", ".")
-    if not _NUMERAL.fullmatch(text) or text.count(".") > 1 or not math.isfinite(float(text)):
-        raise InputError(f"holds {cell.strip()[:40]!r}, but must hold a number and nothing else.")
-    return float(text)
+    return float(text.replace(",", ".")) if _PLAIN.fullmatch(text) else math.nan
+
+
+def fault(cell: str) -> str:
+    """Why `to_number` gave no finite value. It completes "the cell ..."."""
+    cell, text = cell.strip(), _tidy(cell)
+    if is_missing(cell):
+        return f"{f'holds {cell!r}' if cell else 'is empty'}. Gaps cannot be read: fill in the value."
+    if any(grouped.fullmatch(text) for grouped in _GROUPED.values()):
+        readings = f"{re.sub('[.,]', '', text)} or {text.replace(',', '.')}"
+        return f"holds {cell!r}, which could be {readings}. Say which mark is `decimal`."
+    return f"holds {cell[:40]!r}, but must hold a number and nothing else."
 
 
 def _tidy(cell: str) -> str:

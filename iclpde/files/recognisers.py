@@ -29,7 +29,7 @@ def recogniser(test: Recogniser) -> Recogniser:
     def guarded(path: Path) -> bool:
         try:
             return path.is_file() and test(path)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return False
 
     return guarded

@@ -1,93 +1,209 @@
-"""A table of numbers, from delimited text or from a file that holds one array."""
+"""A table of numbers with the names of its rows and columns: from text, a workbook, an array file or memory."""
 
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from iclpde.files.arrays import SUFFIXES, open_arrays
-from iclpde.files.numerals import is_number
+from iclpde.files.arrays import SUFFIXES, as_numbers, open_arrays
+from iclpde.files.layout import Layout
+from iclpde.files.numerals import is_missing, is_number
 from iclpde.files.output import PathLike
-from iclpde.files.sheets import Row, Sheet, read_sheet
+from iclpde.files.sheets import Sheet, read_sheet, sheet_in
+from iclpde.files.text import frame_lines
 from iclpde_errors import InputError
 
-INDEX_NAMES = ("", "#", "id", "index", "node", "row", "unnamed: 0")
+ROW_NUMBERS = ("", "#", "index", "row", "unnamed: 0", "first column")  # headings of a row's place in the file
+LABEL = re.compile(r"(node|sensor|station|well|probe|point)?[\W_]*(id|name|label|tag|number|no|nr)?\.?")
 _DECIMAL = re.compile(r"\W*\d*[.,]\d")
+_UNIT = re.compile(r"\s+[(\[].*|\[.*")
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`headers` are the rows of names above `values`.
+    """Each of `headers` names the columns of `values`, and each of `labels`, kept by its heading, the rows.
 
     `lost` names a skipped row that may have held data. It is `doubtful` if only the number of rows that the
     table should have can tell.
     """
 
+    source: str
     values: np.ndarray
     headers: Sequence[list[str]] = ()
+    labels: dict[str, pd.Index] = field(default_factory=dict)
+    choices: tuple[str, ...] = ()
     lost: str = ""
     doubtful: bool = False
 
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
 
-def read_table(path: PathLike) -> np.ndarray:
-    """The numbers as a finite float64 array (rows, columns), without any header or column of row numbers."""
-    table = read_named_table(Path(path))
-    if table.doubtful:
-        raise InputError(table.lost)
-    return table.values
+    @property
+    def reading(self) -> str:
+        return f"{self.source} ({len(self.values):,} x {self.width}; {', '.join(self.choices)})"
+
+    def transposed(self) -> Table:
+        labels = {f"header {k}": as_labels(names) for k, names in enumerate(self.headers, 1)}
+        headers = [[*map(str, names)] for names in self.labels.values()]
+        return replace(self, values=self.values.T, headers=headers, labels=labels).saying("transposed")
+
+    def saying(self, choice: str) -> Table:
+        return replace(self, choices=(*self.choices, choice))
+
+    def without(self, columns: Sequence[int]) -> Table:
+        return self.only([k for k in range(self.width) if k not in columns])
+
+    def only(self, columns: list[int]) -> Table:
+        headers = [[names[k] for k in columns] for names in self.headers]
+        return replace(self, values=self.values[:, columns], headers=headers)
+
+    def labelled_by(self, column: int, heading: str) -> Table:
+        labels = self.labels | {heading: as_labels(self.values[:, column])}
+        return replace(self.without([column]), labels=labels)
+
+    def columns_named(self, name: str) -> list[int]:
+        return sorted(
+            {k for names in self.headers for k, own in enumerate(names) if plain(own) == plain(name)}
+        )
 
 
-def read_named_table(path: Path) -> Table:
-    if path.suffix.lower() in SUFFIXES:
-        return Table(_only_array(path))
-    sheet = read_sheet(path)
-    start = int(has_index(sheet))
-    return Table(sheet.values[:, start:], [cells[start:] for _, cells in sheet.headers], *_lost(path, sheet))
+def read_table(path: PathLike, **layout: Any) -> np.ndarray:
+    """The numbers as a finite float64 array (rows, columns), without any header or column of row numbers.
+
+    `layout` may name the `array`, `sheet`, `delimiter` or `decimal`.
+    """
+    if Path(path).suffix.lower() in SUFFIXES:
+        return _in_arrays(Path(path), Layout(**layout).array).values
+    sheet = read_sheet(Path(path), Layout(**layout))
+    values = sheet.numbers(sheet.body.columns[int(has_index(sheet)) :])
+    if lost := doubt(sheet):
+        raise InputError(lost)
+    return values
+
+
+def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] = ()) -> Table:
+    """From a path, a pandas table or an array. Only `wanted` columns, if any are named, must hold numbers."""
+    if isinstance(given, pd.DataFrame | pd.Series):
+        sheet = sheet_in(Path(name), frame_lines(pd.DataFrame(given)), "\t", "a data frame")
+    elif not isinstance(given, str | os.PathLike):
+        try:
+            values = as_numbers(np.atleast_1d(given), name)
+        except ValueError as error:
+            raise InputError(f"{name} is not a table of numbers: {error}") from None
+        return _from_array(name, values, "an array")
+    elif Path(given).suffix.lower() in SUFFIXES:
+        return _in_arrays(Path(given), layout.array)
+    else:
+        sheet = read_sheet(Path(given), layout)
+
+    headers = [dict(zip(sheet.body.columns, cells, strict=True)) for cells in sheet.headers.values()]
+    labels, numeric, chosen = {}, [], {*map(plain, wanted)}
+    for column, cells in sheet.body.items():
+        headings = [plain(names[column]) for names in headers if names[column]] or [""] * bool(headers)
+        known = next((word for word in headings if word in ROW_NUMBERS or LABEL.fullmatch(word)), None)
+        if chosen & {*headings}:
+            numeric.append(column)
+        elif _is_words(cells) or (known is not None and _is_whole(cells)):
+            heading = known or next(iter(headings), "")
+            labels[heading or ("" if _is_whole(cells) else f"column {column}")] = as_labels(cells)
+        elif not chosen or (cells.dtype.kind in "iuf" and np.isfinite(cells).all()):
+            numeric.append(column)
+    names = [[row[column] for column in numeric] for row in headers]
+    lost, doubtful = _lost(sheet, labelled=bool(labels))
+    return Table(str(sheet.path), sheet.numbers(numeric), names, labels, (sheet.choices,), lost, doubtful)
+
+
+def as_labels(cells: Any) -> pd.Index:
+    """Whole numbers, however they are printed, or names in lower case."""
+    if np.asarray(cells).dtype.kind in "iuf":
+        return pd.Index(np.asarray(cells).astype(np.int64))
+    names = [cell.strip().casefold() for cell in cells]
+    return pd.Index([int(float(name)) if re.fullmatch(r"\d+(\.0*)?", name) else name for name in names])
+
+
+def plain(name: str) -> str:
+    """In lower case, and without a unit in brackets."""
+    return _UNIT.sub("", name.strip().casefold()) or name.strip()
 
 
 def has_index(sheet: Sheet) -> bool:
     """Whether the first column only numbers the rows, as pandas and R write it."""
-    named = any(cells[0].strip().lower() in INDEX_NAMES for _, cells in sheet.headers)
-    return named and sheet.values.shape[1] > 1 and counts(sheet.values[:, 0])
+    first = sheet.body.iloc[:, 0]
+    named = any(cells[0].lower() in (*ROW_NUMBERS, "id", "node") for cells in sheet.headers.values())
+    return named and sheet.body.shape[1] > 1 and first.dtype.kind in "iuf" and counts(first.to_numpy())
 
 
 def counts(values: np.ndarray) -> bool:
     return values[0] in (0, 1) and bool(np.all(np.diff(values) == 1))
 
 
-def _lost(path: Path, sheet: Sheet) -> tuple[str, bool]:
-    """The skipped row that is likeliest to have held data, and whether that is likely."""
-    first, last, width = sheet.rows[0], sheet.rows[-1], sheet.values.shape[1]
-    empty = [row for row in sheet.skipped if not "".join(row[1]).strip()]
-    text = [row for row in sheet.skipped if "".join(row[1]).strip()]
-    above, below = [row for row in text if row[0] < first], [row for row in text if row[0] > last]
-    gaps = [row for row in empty if first < row[0] < last]
-    if len(sheet.rows) > 2 and not np.ptp(np.diff(sheet.rows)):
-        gaps = []  # the file is double spaced
+def doubt(sheet: Sheet) -> str:
+    """A message about a skipped row that probably held data, if there is one."""
+    lost, doubtful = _lost(sheet, has_index(sheet))
+    return lost * doubtful
 
-    def fault(row: Row) -> str:
-        cells = [cell.strip() for cell in row[1]] or [""]
+
+def _is_whole(cells: pd.Series) -> bool:
+    """Whether these could be the rows' numbers, or their names with some numbers among them."""
+    if cells.dtype.kind not in "iuf":
+        return not any(_DECIMAL.match(cell) or is_missing(cell) for cell in cells)
+    return not (cells % 1).any() and (len(cells) == 1 or cells.nunique() > 1)
+
+
+def _is_words(cells: pd.Series) -> bool:
+    """Names or remarks. A column with any number in it is data, so that its damage is reported."""
+    if cells.dtype.kind in "iuf":
+        return False
+    return not all(map(is_missing, cells)) and not any(
+        is_number(cell) or _DECIMAL.match(cell) for cell in cells
+    )
+
+
+def _lost(sheet: Sheet, labelled: bool) -> tuple[str, bool]:
+    """The skipped row that is likeliest to have held data, and whether that is likely."""
+    rows, width = sheet.body.index, sheet.body.columns[-1]
+    others = sheet.skipped | {row: cells for row, cells in sheet.above.items() if row not in sheet.comments}
+    empty = [row for row in sorted(others) if not any(others[row])]
+    text = [row for row in sorted(others) if any(others[row])]
+    above, below = [row for row in text if row < rows[0]][-1:], [row for row in text if row > rows[-1]][:1]
+    double_spaced = len(rows) > 2 and not np.ptp(np.diff(rows))
+    gaps = [row for row in empty if rows[0] < row < rows[-1] and not double_spaced]
+
+    def message(row: int) -> str:
+        cells = others[row][sheet.body.columns[0] - 1 :] or [""]
         column = next((k for k, cell in enumerate(cells) if not is_number(cell)), 0)
         found = f"holds {cells[column][:40]!r}" if cells[column] else "is empty"
         return (
-            f"{path}, row {row[0]}, column {sheet.first_column + column}: the cell {found}. If the row is "
-            "data, put a number there and nothing else. If not, remove the row or start it with #."
+            f"{sheet.place(row, sheet.body.columns[0] + column)}: the cell {found}. If the row is data, put a "
+            "number there and nothing else. If not, remove the row or start it with #."
         )
 
-    for row in above[-1:] * (not has_index(sheet)) + below[:1]:
-        numeric = any(is_number(cell) or _DECIMAL.match(cell) for cell in row[1])
-        if numeric and len(row[1]) == width and row[1][0].strip().lower() != "x":
-            return fault(row), True
-    if gaps and width == 1:
-        return fault(gaps[0]), True
-    return next(map(fault, [*gaps, *empty, *below[:1], *above[-1:]]), ""), False
+    for row in above * (not labelled) + below:
+        cells = others[row]
+        numeric = any(is_number(cell) or _DECIMAL.match(cell) for cell in cells)
+        if numeric and any(cells[width - 1 : width]) and not any(cells[width:]) and cells[0].lower() != "x":
+            return message(row), True
+    if gaps and sheet.body.shape[1] == 1:
+        return message(gaps[0]), True
+    return next(map(message, [*gaps, *empty, *below, *above]), ""), False
 
 
-def _only_array(path: Path) -> np.ndarray:
+def _in_arrays(path: Path, name: str | None) -> Table:
     with open_arrays(path) as arrays:
-        if len(arrays) != 1 or len(arrays[0].shape) not in (1, 2):
+        chosen = [array for array in arrays if name in (None, array.name, array.key)]
+        if len(chosen) != 1:
             found = ", ".join(f"{array.name!r} {array.shape}" for array in arrays[:10]) or "nothing"
-            raise InputError(f"{path} holds {found}, but a table is one array with one or two axes.")
-        return arrays[0].numbers().reshape(arrays[0].shape[0], -1)
+            raise InputError(f"{path} holds {found}, but a table is one array. Say which `array` to read.")
+        return _from_array(str(path), chosen[0].numbers(), f"array {chosen[0].name!r}")
+
+
+def _from_array(source: str, values: np.ndarray, choice: str) -> Table:
+    if values.ndim not in (1, 2):
+        raise InputError(f"{source} has the shape {values.shape}, but a table has one or two axes.")
+    return Table(source, values.reshape(len(values), -1), choices=(choice,))

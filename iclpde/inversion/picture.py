@@ -1,5 +1,7 @@
 """A picture of each recovered field, above its coefficients and their 95% intervals."""
 
+from pathlib import Path
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
@@ -9,22 +11,24 @@ from matplotlib.tri import Triangulation
 
 from elliptic import FiniteElements, Inversion
 from elliptic.arrays import Array, Indices
-from iclpde.drawing import literal
+from elliptic.fields import from_inside, weighted_terms
+from iclpde.drawing import canvas, literal, save_figure
 from iclpde.files.problem import ProblemFile
-from iclpde.inversion.fields import field_values
-from iclpde.inversion.summary import PARTS
 
 TITLES = {"a": "$a$", "V": "$V$", "source": "hidden source"}
 MOST_LABELS = 10
 
 
-def unknown_parts(problem: ProblemFile) -> list[str]:
-    return [part for part in PARTS if problem.expansions[part].modes]
+def save_picture(path: Path, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
+    """`fields` has the values at each cell's nodes. A solid is shown in the plane that halves its thinnest side."""
+    parts = [part for part in TITLES if len(problem.terms[part]) > 1]
+    with canvas(0.6 + 3.4 * len(parts), 5.2) as figure:
+        _draw(figure, problem, fit, {part: fields[part] for part in parts})
+        save_figure(figure, path)
 
 
-def draw_inversion(figure: Figure, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
-    """`fields` comes from `cell_fields`. A solid is shown in the plane that halves its thinnest side."""
-    space, parts = problem.domain.space, unknown_parts(problem)
+def _draw(figure: Figure, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
+    space, parts, names = problem.domain.space, list(fields), problem.domain.axis_names
     panels = figure.subplots(2, len(parts), squeeze=False, height_ratios=[3, 2])
     corners = space.all_nodes[space.mesh.t.T]
     for part, (above, below) in zip(parts, panels.T, strict=True):
@@ -33,16 +37,16 @@ def draw_inversion(figure: Figure, problem: ProblemFile, fit: Inversion, fields:
         if space.dimension == 1:
             order = np.argsort(corners[..., 0] + 1e-6 * (corners.mean(1) - corners[..., 0]), axis=None)
             above.plot(corners.ravel()[order], values.ravel()[order])
-            above.set_xlabel("$x$")
+            above.set_xlabel(f"${names}$")
         elif space.dimension == 2:
-            _paint(figure, above, corners, values, "xy")
+            _paint(figure, above, corners, values, names)
         else:
             axis, level, cells, polygons = _section(space)
-            values = field_values(problem, fit.z, part, cells, polygons)
+            values = from_inside(weighted_terms(problem.family, fit.z, part), cells, polygons)
             _paint(figure, above, np.delete(polygons, axis, 2), values, "xyz".replace("xyz"[axis], ""))
             above.set_title(f"{TITLES[part]} at ${'xyz'[axis]} = {level:.3g}$")
         chosen = problem.family.parts[part]
-        _intervals(below, fit.z[chosen], fit.stderr[chosen], problem.expansions[part].labels)
+        _intervals(below, fit.z[chosen], fit.stderr[chosen], problem.labels[chosen])
 
 
 def _paint(figure: Figure, axes: Axes, polygons: Array, values: Array, names: str) -> None:

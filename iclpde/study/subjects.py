@@ -5,10 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
-
 from elliptic import Problem, dual_tests, reference_problem
-from elliptic.elements import DOMAINS
 from elliptic.problem import Case
 from iclpde.files.problem import ProblemFile, read_problem
 from iclpde.study.family import Study
@@ -75,22 +72,15 @@ class FromFile(Subject):
         own = _file(self)
         if not refinements and not element:
             return own.problem
-        file = read_problem(self.path, cells=_cells(own) // 2) if refinements < 0 else own
-        return replace(file.refined(max(refinements, 0), element).problem, tasks=own.problem.tasks)
+        file = read_problem(self.path, cells=own.cells // 2) if refinements < 0 else own
+        return replace(file.refined_problem(max(refinements, 0), element), tasks=own.problem.tasks)
 
     def can_coarsen(self) -> bool:
-        return _halves(_cells(_file(self)))
+        return _halves(_file(self).cells)
 
 
 def _halves(cells: int) -> bool:
     return cells >= 4 and cells % 2 == 0
-
-
-def _cells(file: ProblemFile) -> int:
-    """Cells per unit length of a built-in mesh, and 0 for a mesh file."""
-    return (
-        round(1 / np.diff(np.unique(file.domain.space.mesh.p[0].round(12)))[0]) if file.mesh in DOMAINS else 0
-    )
 
 
 @lru_cache(maxsize=2)

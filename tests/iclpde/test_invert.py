@@ -4,17 +4,21 @@ import io
 import json
 import re
 import shutil
+import tomllib
 from importlib.resources import files
 from itertools import product
 
 import meshio
 import numpy as np
+import pandas as pd
 import pytest
 import skfem
 from scipy.spatial import KDTree
 from skfem.helpers import dot, grad
 from skfem.io.meshio import to_meshio
 
+import elliptic
+import iclpde
 from elliptic.elements import DOMAINS
 from iclpde.cli import run
 
@@ -358,7 +362,7 @@ def test_data_from_the_mesh_itself_get_no_mesh_error(invert, square):
 
 
 def test_error_bars_without_the_meshs_error_say_so(invert, capsys, monkeypatch):
-    monkeypatch.setattr("iclpde.inversion.mesh_error.MOST_TABLE", 0)
+    monkeypatch.setattr("elliptic.mesh_error.MOST_TABLE", 0)
     text, f, u = on_a_grid("square", 8, "P2")
     assert invert(text, f=f, u=u)["mesh_error"]["kind"] == "unknown"
     assert "error bars leave out the mesh's error" in capsys.readouterr().out
@@ -385,3 +389,64 @@ def test_mismatched_columns_are_not_blamed_on_an_indefinite_operator(invert):
     text, f, u = on_a_grid("square", 16)
     notes = " ".join(invert(text, f=f, u=np.roll(u, 1, axis=1))["notes"])
     assert "each column of f" in notes and "from an indefinite" not in notes
+
+
+def test_the_function_takes_arrays_and_returns_what_the_command_writes(tmp_path, invert, square):
+    mesh, f, u = square
+    written = invert(f'{mesh}{FAMILY}{DATA}new_f = "f.csv"', f=f, u=u)
+    assert iclpde.invert(tmp_path / "problem.toml", out=tmp_path / "out") | {"predictions": 0} == written | {
+        "predictions": 0
+    }
+    frame = pd.DataFrame(u, columns=[*"abcd"]).sample(frac=1, random_state=0)
+    result = iclpde.invert(tomllib.loads(FAMILY) | {"mesh": SQUARE}, f=f, u=frame, new_f=f[:, 0])
+    assert_truth(result)
+    np.testing.assert_allclose(result["predictions"], u[:, :1], atol=1e-7)
+
+
+@pytest.mark.parametrize("given", ["table", "load vectors"])
+def test_elliptic_gives_the_commands_answer(invert, given):
+    text, f, u = on_a_grid("square", 8, "P2", V=4.0)
+    result = invert(text, f=f, u=u)
+    space = elliptic.finite_elements("square", 8, "P2")
+    f, u = (table.T for table in manufactured(space.all_nodes, [(1, 1), (2, 1), (1, 2), (3, 2)], 4.0))
+    family = elliptic.EllipticFamily(
+        space, a=1.0, a_modes=[1.0, lambda x, y: x**2], V_modes=[1.0], source_modes=[lambda x, y: x]
+    )
+    fit = elliptic.invert(
+        family, elliptic.AtNodes(f) if given == "table" else space.nodal_loads(f), u[:, space.interior]
+    )
+    (V,), (stderr,) = result["coefficients"]["V"], result["stderr"]["V"]
+    assert fit.z[-1] == pytest.approx(V, abs=1e-8 if given == "table" else 0.1 * stderr)
+    assert abs(fit.z[-1] - 4) < 1.96 * fit.stderr[-1] and fit.mesh_error.kind == "corrected"
+
+
+def test_a_section_in_x_and_z(tmp_path, invert):
+    points = np.insert(SQUARE.p.T, 1, 0.0, axis=1)
+    meshio.Mesh(points, [("triangle", SQUARE.t.T)]).write(tmp_path / "m.vtu")
+    f, u = solve(SQUARE, SQUARE.p.T, a=lambda x: 2 + x[1], V=0, source=0)
+    result = invert(
+        f'mesh = "m.vtu"\n[a]\nmodes = ["1", "z"]\n{DATA}',
+        f=f,
+        u=as_text(np.c_[points, u][::-1], "x,y,z,a,b,c,d"),
+    )
+    assert result["coefficients"]["a"] == pytest.approx([2, 1]) and "nodes in x, z" in result["reading"]
+
+
+def test_a_solids_cells_are_written_with_positive_volumes(tmp_path, invert):
+    text, f, u = on_a_grid("cube", 4)
+    invert(text, f=f, u=u)
+    fields = meshio.read(tmp_path / "out/fields.vtu")
+    corners = fields.points[fields.cells_dict["tetra"]]
+    assert np.linalg.det(corners[:, 1:] - corners[:, :1]).sum() / 6 == pytest.approx(1)
+
+
+def test_old_predictions_go_but_the_users_own_files_stay(tmp_path, invert, square, capsys):
+    (mesh, f, u), predictions = square, tmp_path / "out/predictions.csv"
+    invert(f'{mesh}{FAMILY}{DATA}new_f = ["1"]', f=f, u=u)
+    assert predictions.exists()
+    invert(mesh + FAMILY + DATA)
+    assert not predictions.exists()
+    predictions.write_text("1.5\n2.5\n")
+    invert(mesh + FAMILY + DATA)
+    invert(f'{mesh}{FAMILY}{DATA}new_f = ["1"]', code=2)
+    assert predictions.read_text() == "1.5\n2.5\n" and "would be lost" in capsys.readouterr().err

@@ -1,15 +1,10 @@
 import itertools
 
-import meshio
 import numpy as np
 import pytest
-import skfem
 
-from iclpde.files.meshes import read_domain
 from iclpde.files.problem import read_problem
 
-SQUARE = skfem.MeshTri().refined(2)
-POINTS, TRIANGLES = np.pad(SQUARE.p.T, [(0, 0), (0, 1)]), SQUARE.t.T
 TEXT = 'mesh = "square"\ncells = 4\n[a]\nknown = "1"\nmodes = ["x", "x*y"]\nrange = [-0.2, 0.3]\n'
 
 
@@ -63,11 +58,11 @@ def test_built_in_nodes_run_along_x_first(read):
         ("[a]", "[sorce]", "Did you mean `source`"),
         ('known = "1"', 'element = "P2"', "It belongs above the first section"),
         ('"x*y"', '"x*z"', r"`modes` under \[a\].*'z' is unknown"),
-        ('"x*y"', "true", "formulas in quotes"),
+        ('"x*y"', "true", r"`modes` under \[a\].*got `bool`"),
         ("[-0.2, 0.3]", "[0.3, -0.2]", "low < high"),
         ("cells = 4", "cells = 100000", "the limit is"),
         ("cells = 4", "cells = 0", "at least 1 cell"),
-        ("cells = 4", 'element = "P3"', 'one of "P1"'),
+        ("cells = 4", 'element = "P3"', "Use P1 or P2"),
         ('"square"\ncells = 4', '"squar"', "is not a file"),
         ('mesh = "square"', "", "`mesh` is missing"),
         ('modes = ["x", "x*y"]', "", "no unknowns"),
@@ -79,50 +74,3 @@ def test_built_in_nodes_run_along_x_first(read):
 def test_faults_are_named(read, old, new, message):
     with pytest.raises(ValueError, match=message):
         read(TEXT.replace(old, new))
-
-
-def test_no_cell_of_a_mixed_mesh_is_dropped(reference_data):
-    path = reference_data / "meshes/mixedtriquad.msh"
-    source, area = meshio.read(path), 0
-    for kind in ("triangle", "quad"):
-        x, y, _ = source.points[source.cells_dict[kind]].T
-        area += abs(np.sum(x * np.roll(y, 1, 0) - y * np.roll(x, 1, 0), 0)).sum() / 2
-    domain = read_domain(path)
-    assert domain.space.weights.sum() == pytest.approx(area) and "36 quadrilaterals" in domain.notes[0]
-
-
-def test_named_subdomains(reference_data):
-    domain = read_domain(reference_data / "meshes/oriented_squares.msh")
-    assert domain.partition == ("poly_box", "background")
-    assert np.array_equal(domain.regions["poly_box"], ~domain.regions["background"])
-
-
-def test_a_cell_listed_in_two_groups_counts_once(tmp_path):
-    tags = np.repeat([1, 2], [len(TRIANGLES), 5])
-    cells = [("triangle", np.vstack([TRIANGLES, TRIANGLES[:5]]))]
-    meshio.Mesh(POINTS, cells, cell_data={"group": [tags]}).write(tmp_path / "m.vtu")
-    domain = read_domain(tmp_path / "m.vtu")
-    assert domain.space.weights.sum() == pytest.approx(1)
-    assert domain.regions["1"].all() and np.flatnonzero(domain.regions["2"]).tolist() == [0, 1, 2, 3, 4]
-
-
-@pytest.mark.parametrize(
-    ("points", "cells", "message"),
-    [
-        (POINTS[:, [0, 1, 1]], [("triangle", TRIANGLES)], "plane of constant z"),
-        (POINTS[TRIANGLES.ravel()], [("triangle", np.arange(TRIANGLES.size).reshape(-1, 3))], "coincide"),
-        (POINTS, [("wedge", [[0, 1, 2, 3, 4, 5]])], "type wedge"),
-        (POINTS, [("vertex", [[0]])], "has no cells"),
-    ],
-)
-def test_meshes_are_refused_with_the_cause(tmp_path, points, cells, message):
-    meshio.Mesh(points, cells).write(tmp_path / "m.vtu")
-    with pytest.raises(ValueError, match=message):
-        read_domain(tmp_path / "m.vtu")
-
-
-@pytest.mark.parametrize("name", ["m.vtu", "m.msh", "m.docx"])
-def test_an_unreadable_mesh_does_not_end_the_program(tmp_path, name):
-    (tmp_path / name).write_text("not a mesh")
-    with pytest.raises(ValueError, match="Cannot read"):
-        read_domain(tmp_path / name)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import savemat
 
-from iclpde.files.grids import even_grid
+from conservation.spacing import even_grid
 from iclpde.files.records import WRITABLE, Record, read_record, write_record
 
 

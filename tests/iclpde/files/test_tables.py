@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy.io import savemat
 
-from iclpde.files import limits, sheets
+from iclpde.files import limits, text
 from iclpde.files.tables import read_table
 
 TABLE = [[0.5, -1250.75], [3.0, 1e-5], [-0.125, 2.0]]
@@ -83,8 +83,8 @@ def test_what_a_comma_or_a_count_means(tmp_path, content, expected):
         ('0.5\n""\n4\n', "row 2, column 1: the cell is empty"),
         ("0.5\n(0.25)\n", "row 2, column 1"),
         ("1.5,2\n3,1e999\n", "row 2, column 2"),
-        ("1.5,2,3\n4,5,6\n7,8\n", "row 3: it has 2 values, where 3"),
-        ("a,b,c\n1.5,2,\n4,5,\n", "row 2: it has 2 values, where 3"),
+        ("1.5,2,3\n4,5,6\n7,8\n", "row 3, column 3: the cell is empty"),
+        ("a,b,c\n1.5,2,\n4,5,\n", "row 2, column 3: the cell is empty"),
         ("1.5,2\n3,4\nTotal,6\n", "row 3, column 1"),
         ("2,5\n1,5\n", "row 1.*one number or two"),
         ("1,234\t2,345\n", "row 1, column 1.*1234 or 1.234"),
@@ -127,6 +127,6 @@ def test_size_limits(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_VALUES", 5)
     with pytest.raises(ValueError, match="3 x 2 values, and the limit is 5"):
         read(tmp_path, CLEAN)
-    monkeypatch.setattr(sheets, "MAX_TEXT_BYTES", 10)
+    monkeypatch.setattr(text, "MAX_TEXT_BYTES", 10)
     with pytest.raises(ValueError, match="limit for its format"):
         read(tmp_path, CLEAN)

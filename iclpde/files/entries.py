@@ -1,0 +1,115 @@
+"""The tables that a problem's [data] section names, read as its entries say."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from elliptic.arrays import Indices
+from iclpde.files.joining import coordinate_columns, joined, named_axes, with_unnamed_labels
+from iclpde.files.labels import Places, is_permutation
+from iclpde.files.layout import Layout
+from iclpde.files.problem import ProblemFile
+from iclpde.files.schema import TableEntry, validated
+from iclpde.files.tables import ROW_NUMBERS, Table, as_labels, counts, labelled_table, plain
+from iclpde_errors import InputError
+
+
+def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple[Table, Indices]:
+    """The table, saved either way round, and each place's row in it. At least `kept` columns are values."""
+    table, entry = _table(problem, key)
+    count, (height, width) = len(places.points), table.values.shape
+    ways = {None: [table, table.transposed()], False: [table], True: [table.transposed()]}[entry.transpose]
+    if entry.label is None:
+        ways = [with_unnamed_labels(way, places, way.width - kept) for way in ways]
+    # Labels that the places know show which way round it is, and then some places may be missing.
+    named = [way for way in ways if any(places.has(v) for k, v in way.labels.items() if k not in ROW_NUMBERS)]
+    for way in [] if table.doubtful and height != count else named + ways:
+        if len(way.values) == count + 1 and counts(way.values[0]) and not way.labels:
+            way = replace(
+                way, values=way.values[1:], headers=[[f"{k:g}" for k in way.values[0]]]
+            )  # pandas' header
+        if len(way.values) == count or way in named:
+            way, rows = joined(way, places, way.width - kept)
+            if not way.width:
+                raise InputError(
+                    f"{way.source} holds only positions or labels. Add a column of {key} per pair."
+                )
+            return way, rows
+    hint = "Give a row for every node of the mesh file, boundary and unused ones included, or list `sensors`."
+    if table.doubtful or (table.lost and height == count - 1):
+        hint = table.lost
+    elif places.kind == "sensors":
+        hint = "Give a row per sensor, in the order of `sensors` or with their labels."
+    elif problem.cells:
+        hint = "Check `cells` and `element`, which set the nodes of a built-in mesh, or list `sensors`."
+    raise InputError(
+        f"{table.source} has {height} rows of {width}, but there are {count} {places.kind}. {hint}"
+    )
+
+
+def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
+    """The sensors, and how they were read."""
+    (table, entry), domain = _table(problem, "sensors"), problem.domain
+    axes = domain.axes
+    if table.doubtful:
+        raise InputError(table.lost)
+    in_rows = table.width != len(table.values) == len(axes) and not (
+        named_axes(table) or _in_space(table, axes)
+    )
+    table = table.transposed() if (in_rows if entry.transpose is None else entry.transpose) else table
+    columns = list(range(len(entry.columns))) or coordinate_columns(table, axes)
+    if not columns:
+        if table.width > len(axes) and len(table.values) > 2 and is_permutation(table.values[:, 0]):
+            table = table.labelled_by(0, "first column")
+        columns = list(axes if _in_space(table, axes) else range(table.width))
+        for axis, column in named_axes(table).items():  # such as x beside "depth"
+            if axis in axes and column in columns:
+                columns.insert(axes.index(axis), columns.pop(columns.index(column)))
+    if len(columns) != len(axes):
+        raise InputError(
+            f"{problem.where('sensors', 'data')} has {len(columns)} columns, but it needs {len(axes)} coordinates "
+            f"for each sensor. Head them {', '.join(domain.axis_names)}, or list the `columns`."
+        )
+    points = np.tile(domain.points[domain.rows[0]], (len(table.values), 1))
+    points[:, axes] = table.values[:, columns]
+    labels, rest = dict(table.labels), table.without([*columns, *named_axes(table).values()])
+    for heading, values in zip(next(iter(rest.headers), []), rest.values.T, strict=False):
+        if entry.label is None and not (values % 1).any() and len(set(values)) == len(values):
+            labels[plain(heading)] = as_labels(values)
+    names = [repr(table.headers[0][k]) if table.headers else f"column {k + 1}" for k in columns]
+    reading = (
+        f"{len(points):,} sensors from {table.source} ({', '.join(domain.axis_names)} = {', '.join(names)})"
+    )
+    return Places("sensors", points, axes, labels), reading
+
+
+def _in_space(table: Table, axes: list[int]) -> bool:
+    """Whether the columns are x, y and perhaps z, with those constant along which the mesh does not extend."""
+    fits = max(axes) < table.width <= 3 and len(table.values) > 1
+    return fits and not np.ptp(table.without(axes).values, axis=0).any()
+
+
+def _table(problem: ProblemFile, key: str) -> tuple[Table, TableEntry]:
+    given, place = getattr(problem.data, key), problem.where(key, "data")
+    entry = validated(given, TableEntry, place) if isinstance(given, dict) else TableEntry(given)
+    file = problem.locate(entry.file) if isinstance(entry.file, str | os.PathLike) else entry.file
+    if isinstance(file, os.PathLike) and not os.path.exists(file):
+        formulas = ', or formulas in brackets such as ["1", "x"]' * key.endswith("f")
+        raise InputError(f"{place} is {entry.file!r}, but it needs the name of a file that exists{formulas}.")
+    layout = Layout(sheet=entry.sheet, array=entry.array, delimiter=entry.delimiter, decimal=entry.decimal)
+    table = labelled_table(file, key, layout, entry.columns)
+
+    def column(name: str) -> int:
+        if len(found := table.columns_named(name)) != 1:
+            raise InputError(f"{place}: {table.source} has {len(found)} columns of numbers named {name!r}.")
+        return found[0]
+
+    if entry.label is not None:
+        label = plain(entry.label)
+        table = table.labelled_by(column(label), label) if label and label not in table.labels else table
+        table = replace(table, labels={label: table.labels[label]} if label else {})
+    if chosen := [column(name) for name in entry.columns]:
+        coordinates = [] if key == "sensors" else coordinate_columns(table, problem.domain.axes)
+        table = table.only(list(dict.fromkeys(chosen + coordinates)))
+    return table, entry

@@ -1,0 +1,107 @@
+"""Joins a table's rows to the nodes or sensors by their labels, and refuses labels that leave the order in doubt."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from elliptic.arrays import Array, Indices
+from iclpde.files.tables import LABEL, ROW_NUMBERS, Table
+from iclpde_errors import InputError
+
+ADVICE = (
+    'Use the same labels in both, or say which column is the `label`; label = "" takes the rows in order.'
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Places:
+    """The "nodes" or "sensors" at `points` (count, 3), of which the coordinates `axes` count."""
+
+    kind: str
+    points: Array
+    axes: list[int]
+    labels: dict[str, pd.Index]
+
+    def has(self, labels: pd.Index) -> bool:
+        """Whether these name places, each a different one."""
+        return labels.is_unique and any(_within(labels, own) for own in self.labels.values())
+
+
+def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
+    """The heading that decides, if any does, and the row of each place: -1 if it has none."""
+    in_order = np.arange(len(places.points))
+    # Names count before row numbers. A column with repeats holds remarks, unless there is no other.
+    own = {key: labels for key, labels in table.labels.items() if labels.is_unique or key in ROW_NUMBERS}
+    own = {key: labels for key, labels in own.items() if key not in ROW_NUMBERS} or table.labels
+    theirs = {
+        key: labels for key, labels in places.labels.items() if key not in ROW_NUMBERS or _shuffled(labels)
+    }
+
+    def orders(key: str, name: str) -> list[Indices]:
+        if not own[key].is_unique or not _within(own[key], theirs[name]):
+            return []
+        matched = own[key].get_indexer(theirs[name])
+        if key not in ROW_NUMBERS or (_shuffled(own[key]) and places.kind == "sensors"):
+            return [matched]
+        # Row numbers are no ids. But if they only count, they may have been added after the rows were sorted.
+        return [matched, in_order] if name in ROW_NUMBERS or key == "first column" else []
+
+    pairs = [(key, name) for key, name in product(own, theirs) if orders(key, name)]
+    pairs = [(key, name) for key, name in pairs if key == name] or pairs
+    if found := [order for pair in pairs for order in orders(*pair)]:
+        if any(not np.array_equal(order, found[0]) for order in found):
+            raise InputError(
+                f"{table.source}: its labels fit the {places.kind} in more than one way. {ADVICE}"
+            )
+        return pairs[0][0], found[0]
+    for key, labels in own.items():
+        if doubt := _doubt(key, labels, places.kind, [] if key in ROW_NUMBERS else list(theirs.values())):
+            raise InputError(f"{table.source}: {doubt}. {ADVICE}")
+        if _shuffled(labels) and is_permutation(_numbers(labels)) and labels.dtype.kind == "i":
+            return key, np.argsort(labels)
+    return None, in_order
+
+
+def _doubt(key: str, labels: pd.Index, kind: str, theirs: list[pd.Index]) -> str:
+    """Why labels that match none of `theirs` cannot be passed over or taken as places in the file, if so."""
+    if any(map(labels.equals, theirs)):
+        return ""
+    if not labels.is_unique:
+        named = key not in ROW_NUMBERS and (
+            LABEL.fullmatch(key) or any(labels.isin(other).all() for other in theirs)
+        )
+        return f"the label {str(labels[labels.duplicated()][0])!r} appears twice" * bool(named)
+    only_counts = is_permutation(_numbers(labels)) and not _shuffled(labels)
+    for other in theirs:
+        related = other.is_unique or labels.isin(other).any()
+        if related and (not only_counts or _shuffled(other)):
+            strays = labels[~labels.isin(other)]
+            return f"{str(strays[0])!r} is none of the {kind}" if len(strays) else f"two {kind} share a label"
+    # Nodes are numbered by their place in the mesh file. Sensors without labels may or may not be.
+    numbered = key not in ROW_NUMBERS and labels.dtype.kind == "i" and _shuffled(labels)
+    if numbered and is_permutation(_numbers(labels)) == (kind == "sensors"):
+        return f"its rows have numbers out of order, but the {kind} have no such numbers"
+    return ""
+
+
+def is_permutation(numbers: Array) -> bool:
+    """Of 0, 1, ... or of 1, 2, ..."""
+    return numbers.min() in (0, 1) and bool(np.all(np.diff(np.sort(numbers)) == 1))
+
+
+def _within(labels: pd.Index, others: pd.Index) -> bool:
+    return others.is_unique and bool(labels.isin(others).all())
+
+
+def _numbers(labels: pd.Index) -> Array:
+    """The last number in each label, or NaN."""
+    numbers = (
+        labels if labels.dtype.kind == "i" else labels.astype(str).str.extract(r"(\d+)\D*$", expand=False)
+    )
+    return np.asarray(numbers.astype(float))
+
+
+def _shuffled(labels: pd.Index) -> bool:
+    return bool((np.diff(_numbers(labels)) < 0).any())

@@ -1,0 +1,118 @@
+"""The named groups of a mesh's cells, from its sets or from one of its arrays of tags."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import meshio
+import numpy as np
+
+from elliptic.arrays import Mask
+from iclpde_errors import InputError
+
+MOST_TAGS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """`cells` has each name's cells, and `whole` the names that "all" means. `source` says where they come from,
+    unless the file leaves `rivals`: several arrays that could be meant."""
+
+    cells: dict[str, Mask] = field(default_factory=dict)
+    whole: tuple[str, ...] = ()
+    source: str = ""
+    rivals: tuple[str, ...] = ()
+
+    def select(self, names: list[str], where: str) -> dict[str, Mask]:
+        if self.rivals:
+            raise InputError(
+                f"{where}: the mesh has several arrays of cell tags, {', '.join(map(repr, self.rivals))}. "
+                f'Name one above the first section, as in tags = "{self.rivals[-1]}".'
+            )
+        if not self.cells:
+            advice = 'Use `blocks`, or a mode such as "x < 0.5".'
+            raise InputError(f"{where}: the mesh has no region {names[0]!r}, and no cell tags. {advice}")
+        known = ", ".join(map(repr, self.cells))
+        if names == ["all"]:
+            names = list(self.whole)
+            if np.sum([self.cells[name] for name in names], 0).max() > 1:
+                raise InputError(
+                    f'{where}: the regions {known} overlap, so "all" is unclear. List those that you mean.'
+                )
+        if missing := [name for name in names if name not in self.cells]:
+            raise InputError(
+                f'{where}: the mesh has no region {missing[0]!r}. It has {known}; "all" takes each once.'
+            )
+        return {name: self.cells[name] for name in names}
+
+
+def regions_of(mesh: meshio.Mesh, dimension: int, tags: str | None, kept: Callable[[Mask], Mask]) -> Regions:
+    """`tags` names the array to use. `kept` carries a mask of the file's cells to the cells that are used."""
+    blocks = [k for k, block in enumerate(mesh.cells) if block.dim == dimension and len(block)]
+    arrays = {
+        key: np.concatenate([data[k] for k in blocks]).squeeze() for key, data in mesh.cell_data.items()
+    }
+    arrays = {
+        key: v for key, v in arrays.items() if v.ndim == 1 and v.dtype.kind in "biuf" and not (v % 1).any()
+    }
+    sets = {
+        key.removeprefix("skfem:s:"): values > 0
+        for key, values in arrays.items()
+        if key.startswith("skfem:s:")
+    }
+    for name, members in mesh.cell_sets.items():
+        if not name.startswith("gmsh:"):
+            chosen: list = [[] if members[k] is None else members[k] for k in blocks]
+            sets[name] = np.concatenate(
+                [np.isin(np.arange(len(mesh.cells[k])), c) for k, c in zip(blocks, chosen, strict=True)]
+            )
+    cells = {name: kept(mask) for name, mask in sets.items() if mask.any()}
+    arrays = {
+        key: v for key, v in arrays.items() if not key.startswith("skfem:") and len(np.unique(v)) <= MOST_TAGS
+    }
+    if tags is not None and tags not in arrays:
+        raise InputError(
+            f"The mesh has no array of cell tags {tags!r}. It has {', '.join(map(repr, arrays)) or 'none'}."
+        )
+    keys = (
+        [tags]
+        if tags
+        else ["gmsh:physical"]
+        if "gmsh:physical" in arrays
+        else []
+        if cells
+        else _telling(arrays)
+    )
+    if len(keys) != 1:
+        return Regions(cells, _tiling(cells), "its sets", tuple(keys))
+    names = {
+        int(tag[0]): name for name, tag in mesh.field_data.items() if np.array_equal(tag[1:], [dimension])
+    }
+    numbers = np.unique(arrays[keys[0]]).astype(int).tolist()
+    for number in numbers:
+        cells[str(number)] = cells.setdefault(names.get(number, str(number)), kept(arrays[keys[0]] == number))
+    return Regions(
+        cells,
+        _tiling({(name := names.get(k, str(k))): cells[name] for k in numbers}),
+        f"the array {keys[0]!r}",
+    )
+
+
+def _telling(arrays: dict[str, np.ndarray]) -> list[str]:
+    """One array for each way of dividing the cells, if there is any other than into one group or single cells."""
+    divisions: dict[bytes, str] = {}
+    for key, values in arrays.items():
+        _, first, group = np.unique(values, return_index=True, return_inverse=True)
+        if 1 < len(first) < len(values):
+            divisions.setdefault(first[group].tobytes(), key)
+    return list(divisions.values()) or list(arrays)[:1]
+
+
+def _tiling(regions: dict[str, Mask]) -> tuple[str, ...]:
+    """The first regions that cover the mesh without overlap, passing over any that is the whole mesh. Else all."""
+    parts = [name for name, cells in regions.items() if not cells.all()] or list(regions)[:1]
+    covered: np.ndarray = np.zeros(1, int)
+    for count, name in enumerate(parts, 1):
+        covered = covered + regions[name]
+        if (covered == 1).all():
+            return tuple(parts[:count])
+    return tuple(regions)
