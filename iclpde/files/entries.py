@@ -39,6 +39,14 @@ def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple
     hint = "Give a row for every node of the mesh file, boundary and unused ones included, or list `sensors`."
     if table.doubtful or (table.lost and height == count - 1):
         hint = table.lost
+    elif strays := [
+        k
+        for v in table.labels.values()
+        for w in places.labels.values()
+        if v.isin(w).any()
+        for k in v.difference(w)
+    ]:
+        hint = f"{str(strays[0])!r} is none of them."
     elif places.kind == "sensors":
         hint = "Give a row per sensor, in the order of `sensors` or with their labels."
     elif problem.cells:

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from itertools import product
-from os.path import commonprefix
+from itertools import product, takewhile
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -119,5 +118,14 @@ def partners(f: Table, u: Table) -> list[int]:
 
 def _differences(names: list[str]) -> list[str]:
     """Without the start and the end that they all share, so that f_2 matches u_2."""
-    start, end = (len(commonprefix([name[::way] for name in names])) for way in (1, -1))  # noqa: RUF071
+    start, end = (
+        len(
+            [
+                *takewhile(
+                    lambda letters: len({*letters}) == 1, zip(*(name[::way] for name in names), strict=False)
+                )
+            ]
+        )
+        for way in (1, -1)
+    )
     return [name[start : len(name) - end] for name in names]

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from elliptic.arrays import Array, Indices
-from iclpde.files.tables import LABEL, ROW_NUMBERS, Table
+from iclpde.files.sheets import LABEL
+from iclpde.files.tables import ROW_NUMBERS, Table
 from iclpde_errors import InputError
 
 ADVICE = (

@@ -97,12 +97,14 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def validated[S: Section](values: Mapping[str, Any], kind: type[S], source: str) -> S:
     try:
-        return msgspec.convert(_in_lower_case(values, source), kind)
+        return msgspec.convert(_in_lower_case(values, source), kind, strict=False)
     except msgspec.ValidationError as error:
         fault, _, at = str(error).partition(" - at ")
         path = [name.replace("v", "V") if name == "v" else name for name in re.findall(r"\.(\w+)", at)]
         if not (field := re.fullmatch("Object (contains unknown|missing required) field `(.*)`", fault)):
-            raise InputError(f"{where(source, path[-1], *path[:-1])}: {fault}.") from None
+            raise InputError(
+                f"{where(source, path[-1], *path[:-1])}: {fault.replace(' | null', '')}."
+            ) from None
         place = where(source, field[2], *path)
         if field[1] == "missing required":
             raise InputError(f"{place} is missing.") from None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import mode
 
 import numpy as np
 import pandas as pd
@@ -25,10 +26,11 @@ def frames_in_sheet(sheet: Sheet, layout: Layout) -> Frames:
     headers = sheet.headers
     if has_index(sheet) and any(axis_named(cell) for cells in headers.values() for cell in cells[1:]):
         sheet = replace(sheet, body=sheet.body.iloc[:, 1:])
-    for cells in reversed(sheet.headers.values()):
-        if not _are_labels(cells) and (frames := _from_points(sheet, cells, layout)):
-            return frames
-    return _from_matrix(sheet, layout)
+    names = [cells for cells in sheet.headers.values() if not _are_labels(cells)]
+    names.sort(
+        key=lambda cells: sum(bool(axis_named(c)) or c in (layout.time, layout.position) for c in cells)
+    )
+    return (_from_points(sheet, names[-1], layout) if names else None) or _from_matrix(sheet, layout)
 
 
 def _with_one_time_column(sheet: Sheet) -> Sheet:
@@ -162,7 +164,7 @@ def _header_axis(sheet: Sheet, row: int, labels: list[str], name: str, layout: L
     parts = [
         match.groups() if match else ("", label, "") for match, label in zip(matches, labels, strict=True)
     ]
-    prefix, _, unit = parts[0] if parts else ("", "", "")
+    prefix, unit = mode([(a, b) for a, _, b in parts] or [("", "")])
     numerals = [numeral if (a, b) == (prefix, unit) else f"{a}{numeral}{b}?" for a, numeral, b in parts]
     mark = layout.decimal or decimal_mark(numerals) or sheet.decimal
     values = np.array([to_number(numeral, mark, sheet.stated) for numeral in numerals])

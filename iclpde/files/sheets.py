@@ -3,9 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from iclpde.files.text import is_value, read_lines, split
 from iclpde_errors import InputError
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 12  # that show where the values are
+LABEL = re.compile(r"(node|sensor|station|well|probe|point)?[\W_]*(id|name|label|tag|number|no|nr)?\.?")
 _COMMENT = re.compile(r"\s*[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #DIV/0!
 
 
@@ -77,64 +78,83 @@ def sheet_in(path: Path, lines: list[str], delimiter: str, choices: str, decimal
     comments = {row for row in filled if _COMMENT.match(lines[row - 1])}
 
     def cells(row: int) -> list[str]:
+        line = re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[row - 1]) if row in comments else lines[row - 1]
         try:
-            return split(
-                re.sub(r"^\s*[#%]+ *(?=\w)", "", lines[row - 1]) if row in comments else lines[row - 1],
-                delimiter,
-            )
+            return split(line, delimiter)
         except csv.Error as error:
             raise InputError(f"{path}, row {row} is not part of a table ({error}). Save it as CSV.") from None
 
     rows = [row for row in filled if row not in comments]
     sample = [cells(row) for row in rows[len(rows) // 3 :][:: 1 + len(rows) // SAMPLE_ROWS]]
-    sample = [found for found in sample if any(map(is_value, found))]
-    if not sample:
+    if not (sample := [found for found in sample if any(map(is_value, found))]):
         raise InputError(f"{path} has no rows of numbers. It needs a table of them.")
-    width = int(np.median([*map(_width, sample)]) + 0.5)
-    probed = {*range(min(width, SAMPLE_COLUMNS)), width - 1}
-    numeric = sorted(k for k in probed if 2 * sum(is_value(_at(found, k)) for found in sample) >= len(sample))
+    pattern = _Pattern(sample)
+    rows = rows[pattern.block(len(rows), lambda k: cells(rows[k]))]
+    above = {row: cells(row) for row in takewhile(lambda row: row < rows[0], filled)}
+    repeats = {lines[row - 1] for row, found in above.items() if "t" in pattern.kinds(found)}
+    data = {row: lines[row - 1] for row in rows if lines[row - 1] not in repeats}
+    check_values(path, (len(data), pattern.width))
 
-    def kinds(row: int) -> str:
-        """What the row has where the body has values: v for a value, - for none, ? for a gap's mark, t for text."""
-        found = [_at(cells(row), k) for k in numeric]
-        return "".join("v" if is_value(c) else "-" if not c else "?" if is_missing(c) else "t" for c in found)
-
-    # The body starts at its first whole row, or at damaged ones just above. Values after an empty corner are a header.
-    start = next((i for i, row in enumerate(rows) if set(kinds(row)) == {"v"}), len(rows) // 3)
-    while start and re.fullmatch(r"[v?-]*[v?][v?-]*", kind := kinds(rows[start - 1])):
-        if re.fullmatch(r"-v+|[?-]+", kind) and not any(map(str.isalpha, lines[rows[start - 1] - 1][:3])):
-            break
-        start -= 1
-    end = len(rows)
-    while end > start + 1 and re.fullmatch(r"-*t[t?-]*|-+|t[vt]*-+", kinds(rows[end - 1])):
-        end -= 1
-    above = {row: cells(row) for row in takewhile(lambda row: row < rows[start], filled)}
-    repeats = {lines[row - 1] for row in above if "t" in kinds(row)}
-    rows = [row for row in rows[start:end] if lines[row - 1] not in repeats]
-    check_values(path, (len(rows), width))
-
-    mark = decimal or decimal_mark(
-        chain.from_iterable(cells(r) for r in rows if _has_mark(lines[r - 1], delimiter))
-    )
-    mark = mark or ("," if delimiter == ";" and any("," in lines[row - 1] for row in rows) else None)
-    body = _parse(path, {row: lines[row - 1] for row in rows}, delimiter, mark, width)
+    marked = (cell for row, line in data.items() if _has_mark(line, delimiter) for cell in cells(row))
+    mark = decimal or decimal_mark(marked)
+    mark = mark or ("," if delimiter == ";" and any("," in line for line in data.values()) else None)
+    body = _parse(path, data, delimiter, mark, pattern.width)
     # A column under a name stays even if it has no values, so that its gaps are reported.
     names = [found for found in above.values() if len(found) == len(sample[0]) or is_value(found[-1])]
-    last = max([width, *(_width(found) for found in names if all(_at(found, k) for k in numeric[1:]))])
+    last = max([pattern.width, *(_width(found) for found in names if "-" not in pattern.kinds(found)[1:])])
+    named = {k for found in names if _width(found) == last for k, cell in enumerate(found, 1) if cell}
     body = body.reindex(columns=range(1, max(last, body.shape[1]) + 1), fill_value="")
-    blank = [k for k in body.select_dtypes(exclude="number") if not body[k].str.strip().any()]
-    body = body.drop(
-        columns=[
-            k
-            for k in blank
-            if k > last or not any(_at(found, k - 1) for found in names if _width(found) == last)
-        ]
-    )
-    others = set(range(1, len(lines) + 1)).difference(rows, comments, above)
+    blank = [
+        k for k in body.select_dtypes(exclude="number") if k not in named and not body[k].str.strip().any()
+    ]
+    skipped = {row: cells(row) for row in set(range(1, len(lines) + 1)).difference(data, comments, above)}
     choices += ", decimal commas" * (mark == ",")
-    return Sheet(
-        path, body, above, {row: cells(row) for row in sorted(others)}, comments, choices, mark, bool(decimal)
-    )
+    return Sheet(path, body.drop(columns=blank), above, skipped, comments, choices, mark, bool(decimal))
+
+
+class _Pattern:
+    """What the rows of values look like, from a sample of them."""
+
+    def __init__(self, sample: list[list[str]]) -> None:
+        def mostly(test: Callable[[str], bool], column: int) -> bool:
+            return 2 * sum(test(_at(cells, column)) for cells in sample) >= len(sample)
+
+        self.width = int(np.median([*map(_width, sample)]) + 0.5)
+        probed = sorted({*range(min(self.width, SAMPLE_COLUMNS)), self.width - 1})
+        self.numeric = [k for k in probed if mostly(is_value, k)]
+        self.first = next((k for k in probed if mostly(bool, k)), 0)
+
+    def kinds(self, cells: list[str]) -> str:
+        """What a row has where values belong: v for a value, - for none, ? for a gap's mark, t for text."""
+        found = [_at(cells, k) for k in self.numeric]
+        return "".join("v" if is_value(c) else "-" if not c else "?" if is_missing(c) else "t" for c in found)
+
+    def block(self, count: int, row: Callable[[int], list[str]]) -> slice:
+        """From the first whole row, or damaged ones just above it, to the last that is no note."""
+
+        def heads(k: int) -> bool:
+            """Values are a header after "name" or an empty corner, as years above named rows are."""
+            corner = _at(row(k), self.first).lower()
+            if self.first not in self.numeric:
+                return bool(LABEL.fullmatch(corner)) and (
+                    bool(corner) or not k or _width(row(k - 1)) < self.width
+                )
+            return not any(map(str.isalpha, corner)) and bool(re.fullmatch(r"-v+|[?-]+", self.kinds(row(k))))
+
+        def damaged(k: int) -> bool:
+            kinds = self.kinds(row(k))
+            if "t" in kinds:  # a row that starts with a value, below a header
+                return kinds[0] == "v" and k > 0 and _width(row(k - 1)) == self.width
+            return not heads(k) and bool(kinds.strip("-"))
+
+        start = next(
+            (k for k in range(count) if set(self.kinds(row(k))) == {"v"} and not heads(k)), count // 3
+        )
+        while start and damaged(start - 1):
+            start -= 1
+        while count > start + 1 and re.fullmatch(r"-*t[t?-]*|-+|t[vt]*-+", self.kinds(row(count - 1))):
+            count -= 1
+        return slice(start, count)
 
 
 def _parse(path: Path, lines: dict[int, str], delimiter: str, mark: str | None, width: int) -> pd.DataFrame:

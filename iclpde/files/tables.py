@@ -14,12 +14,11 @@ from iclpde.files.arrays import SUFFIXES, as_numbers, open_arrays
 from iclpde.files.layout import Layout
 from iclpde.files.numerals import is_missing, is_number
 from iclpde.files.output import PathLike
-from iclpde.files.sheets import Sheet, read_sheet, sheet_in
+from iclpde.files.sheets import LABEL, Sheet, read_sheet, sheet_in
 from iclpde.files.text import frame_lines
 from iclpde_errors import InputError
 
 ROW_NUMBERS = ("", "#", "index", "row", "unnamed: 0", "first column")  # headings of a row's place in the file
-LABEL = re.compile(r"(node|sensor|station|well|probe|point)?[\W_]*(id|name|label|tag|number|no|nr)?\.?")
 _DECIMAL = re.compile(r"\W*\d*[.,]\d")
 _UNIT = re.compile(r"\s+[(\[].*|\[.*")
 
@@ -74,14 +73,16 @@ class Table:
 
 
 def read_table(path: PathLike, **layout: Any) -> np.ndarray:
-    """The numbers as a finite float64 array (rows, columns), without any header or column of row numbers.
+    """The numbers as a finite float64 array (rows, columns), without headers, row numbers or columns of words.
 
     `layout` may name the `array`, `sheet`, `delimiter` or `decimal`.
     """
     if Path(path).suffix.lower() in SUFFIXES:
         return _in_arrays(Path(path), Layout(**layout).array).values
     sheet = read_sheet(Path(path), Layout(**layout))
-    values = sheet.numbers(sheet.body.columns[int(has_index(sheet)) :])
+    values = sheet.numbers(
+        [k for k in sheet.body.columns[int(has_index(sheet)) :] if not _is_words(sheet.body[k])]
+    )
     if lost := doubt(sheet):
         raise InputError(lost)
     return values
@@ -115,7 +116,7 @@ def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] 
         elif not chosen or (cells.dtype.kind in "iuf" and np.isfinite(cells).all()):
             numeric.append(column)
     names = [[row[column] for column in numeric] for row in headers]
-    lost, doubtful = _lost(sheet, labelled=bool(labels))
+    lost, doubtful = _lost(sheet)
     return Table(str(sheet.path), sheet.numbers(numeric), names, labels, (sheet.choices,), lost, doubtful)
 
 
@@ -145,7 +146,7 @@ def counts(values: np.ndarray) -> bool:
 
 def doubt(sheet: Sheet) -> str:
     """A message about a skipped row that probably held data, if there is one."""
-    lost, doubtful = _lost(sheet, has_index(sheet))
+    lost, doubtful = _lost(sheet)
     return lost * doubtful
 
 
@@ -165,7 +166,7 @@ def _is_words(cells: pd.Series) -> bool:
     )
 
 
-def _lost(sheet: Sheet, labelled: bool) -> tuple[str, bool]:
+def _lost(sheet: Sheet) -> tuple[str, bool]:
     """The skipped row that is likeliest to have held data, and whether that is likely."""
     rows, width = sheet.body.index, sheet.body.columns[-1]
     others = sheet.skipped | {row: cells for row, cells in sheet.above.items() if row not in sheet.comments}
@@ -174,20 +175,28 @@ def _lost(sheet: Sheet, labelled: bool) -> tuple[str, bool]:
     above, below = [row for row in text if row < rows[0]][-1:], [row for row in text if row > rows[-1]][:1]
     double_spaced = len(rows) > 2 and not np.ptp(np.diff(rows))
     gaps = [row for row in empty if rows[0] < row < rows[-1] and not double_spaced]
+    named = _is_words(sheet.body.iloc[:, 0])
 
     def message(row: int) -> str:
         cells = others[row][sheet.body.columns[0] - 1 :] or [""]
-        column = next((k for k, cell in enumerate(cells) if not is_number(cell)), 0)
+        column = next((k for k, cell in enumerate(cells) if k >= named and not is_number(cell)), 0)
         found = f"holds {cells[column][:40]!r}" if cells[column] else "is empty"
         return (
             f"{sheet.place(row, sheet.body.columns[0] + column)}: the cell {found}. If the row is data, put a "
             "number there and nothing else. If not, remove the row or start it with #."
         )
 
-    for row in above * (not labelled) + below:
+    def heads_labels(cells: list[str]) -> bool:
+        """An empty corner does so above names or row numbers, and before the columns' numbers."""
+        corner, *rest = [plain(cell) for cell in cells[sheet.body.columns[0] - 1 :]] or [""]
+        if corner:
+            return corner in ("x", *ROW_NUMBERS) or bool(LABEL.fullmatch(corner))
+        return named or has_index(sheet) or rest[:1] == ["0"]
+
+    for row in [row for row in above if not heads_labels(others[row])] + below:
         cells = others[row]
         numeric = any(is_number(cell) or _DECIMAL.match(cell) for cell in cells)
-        if numeric and any(cells[width - 1 : width]) and not any(cells[width:]) and cells[0].lower() != "x":
+        if numeric and any(cells[width - 1 : width]) and not any(cells[width:]):
             return message(row), True
     if gaps and sheet.body.shape[1] == 1:
         return message(gaps[0]), True

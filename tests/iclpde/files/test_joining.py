@@ -59,6 +59,9 @@ JOINS = {
     "pandas' index beside ids": (csv("id x y", SHUFFLE, index=True), csv("id a b", OTHER, index=True)),
     "a column per name": (csv("name x y", SHUFFLE), ALL.iloc[OTHER].set_index("name")[["a", "b"]].T.to_csv()),
     "a column per id": (csv("id x y", SHUFFLE), ALL.iloc[OTHER].set_index("id")[["a", "b"]].T.to_csv()),
+    "years above names": (csv("name x y", SHUFFLE), csv("name a b", OTHER, a="2019", b="2020")),
+    "dates above names": (csv("name x y", SHUFFLE), csv("name a b", OTHER, a="2024-03-01", b="2024-04-01")),
+    "years above ids": (csv("id x y", SHUFFLE), csv("id a b", OTHER, a="2019", b="2020")),
     "no headers": (csv("id x y", SHUFFLE).partition("\n")[2], csv("id a b", OTHER).partition("\n")[2]),
     "coordinates": (csv("x y", SHUFFLE), csv("y a b x", OTHER)),
     "stated columns": (
@@ -94,8 +97,19 @@ def test_sensors_without_readings_are_left_out(tmp_path):
         (csv("well x y"), csv("name a b", OTHER), "is none of the sensors"),
         (csv("x y", SHUFFLE, index=True), csv("a b", index=True), "more than one way"),
         (csv("x y"), csv("a b", OTHER[:5]), "5 rows of 2, but there are 7 sensors"),
+        (
+            csv("name x y"),
+            csv("name a b").replace("gate,", "gate,about "),
+            "row 2, column 2: the cell holds 'about",
+        ),
+        (
+            csv("name x y").replace("gate,", "gate,about "),
+            csv("name a b"),
+            "row 2, column 2: the cell holds 'about",
+        ),
+        (csv("name x y"), csv("name a b") + "Total,1.5,2.5", "'total' is none of them"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_an_order_that_is_in_doubt_is_refused(tmp_path, sensors, u, message):
     with pytest.raises(InputError, match=message):

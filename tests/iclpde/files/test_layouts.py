@@ -33,6 +33,7 @@ TEXTS = {
     "words": (LONG.set_axis(["time", "distance", "density"], axis=1).to_csv(), {}),
     "t, z and c": (LONG.set_axis([*"tzc"], axis=1).to_csv(index=False), {}),
     "a temperature T": (LONG[["x", "t", "u"]].set_axis([*"xtT"], axis=1).to_csv(index=False), {}),
+    "a row of units": (LONG.assign(t=STAMPS.repeat(9)).to_csv(index=False).replace("\n", "\n,m,-\n", 1), {}),
     "names from R": (WIDE.add_prefix("X").to_csv(), {}),
     "units": (WIDE.add_suffix(" m").to_csv(index_label="t (s)"), {}),
     "ISO dates": (timed("%Y-%m-%dT%H:%M:%SZ").to_csv(), {}),
@@ -67,8 +68,10 @@ def test_text(tmp_path, form):
         (WIDE.to_csv(header=False, index=False), "--dt and --dx"),
         (WIDE.set_axis([f"0{day}/03/2024" for day in range(1, 7)]).to_csv(), "day or the month"),
         (LONG.assign(flow=1.5).rename(columns={"u": "speed"}).to_csv(index=False), "--array"),
+        (WIDE.to_csv().replace("\n0.0,", "\n0.0,about "), "row 2, column 2: the cell holds 'about"),
+        (WIDE.to_csv().replace("t,7.5", "t,about 7.5"), "row 1, column 2: the cell holds 'about"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_what_is_open_is_refused(tmp_path, text, message):
     (tmp_path / "r.csv").write_text(text)
