@@ -7,18 +7,18 @@ import numpy as np
 from conservation.cautions import INSIDE_JUMPS, interval_text
 from conservation.forecasting import Forecast
 from iclpde.drawing import canvas, save_figure
+from iclpde.files.records import Record
 
 
 def remarks(result: Forecast, method: str) -> list[str]:
     law, speeds, check = result.law, result.flux_table[:, 2], result.held_out
-    lines = [
+    lines = [one.reading for one in (result.record, *result.references) if isinstance(one, Record)]
+    lines.append(
         f"Identified law: {law.boundary} ends, wave speed {speeds.min():.4g} to {speeds.max():.4g} "
         f"for u from {interval_text(*law.observed)}, viscosity {result.viscosity:.4g}."
-    ]
+    )
     if method != "flux":
-        lines.append(
-            "The frames come from the network. The law and the flux table come from flux identification."
-        )
+        lines.append("The frames come from the network, and the law and its table from flux identification.")
     if law.noise:
         lines.append(f"The frames carry noise of deviation about {law.noise:.2g}.")
     if check:
@@ -33,7 +33,7 @@ def remarks(result: Forecast, method: str) -> list[str]:
             "A hindcast across a shock is one of many pasts that lead to the same frame, so it can differ from the "
             f"true one. Solved forward, this one misses the record's first frame by {result.round_trip_error:.3g}."
         )
-    for text in result.warnings:  # a flux that jumps hide is common, and seldom harms the frames
+    for text in result.warnings:  # values that occur only inside jumps are common, and seldom do harm
         lines.append(text if INSIDE_JUMPS in text else f"WARNING: {text[0].lower()}{text[1:]}")
     return lines
 
@@ -60,12 +60,10 @@ def draw_forecast(result: Forecast, path: Path) -> None:
         profiles.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
 
         speed = flux.twinx()
-        for axes, column, label, style in (
-            (flux, 1, "flux $f(u)$", "C0-"),
-            (speed, 2, "wave speed $f'(u)$", "C1--"),
-        ):
-            axes.plot(table[:, 0], table[:, column], style)
-            axes.set_ylabel(label, color=style[:2])
+        flux.plot(table[:, 0], table[:, 1], "C0-")
+        flux.set_ylabel("flux $f(u)$", color="C0")
+        speed.plot(table[:, 0], table[:, 2], "C1--")
+        speed.set_ylabel("wave speed $f'(u)$", color="C1")
         speed.spines.right.set_visible(True)
         flux.set(xlabel="$u$", title="The identified law")
         save_figure(figure, path)

@@ -1,7 +1,6 @@
 """`iclpde.forecast`."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,35 +27,32 @@ def forecast(
     reference: Source | list[Source] | None = None,
     boundary: Boundary | None = None,
     sample: int | None = None,
-    reference_sample: int | Sequence[int] | None = None,
+    reference_sample: int | list[int] | None = None,
     **layout: Any,
 ) -> conservation.Forecast:
     """Continue a record: a path, a `Record`, or the arrays (t, x, u). Files are written only if `out` is given.
 
-    The options are those of `iclpde forecast --help`. `reference` is one record or a list of them, and `layout`
-    goes to `read_record`.
+    The options are those of `iclpde forecast --help`. `layout` takes the ones that say how to read the files.
     """
-    others = reference if isinstance(reference, list) else [] if reference is None else [reference]
-    samples = [reference_sample] if isinstance(reference_sample, int) else list(reference_sample or [])
-    inputs = [source for source in (record, *others, method) if isinstance(source, str | os.PathLike)]
+    samples = _listed(reference_sample)
+    others = _listed(reference) or ([record] if samples else [])
+    files = [source for source in (record, *others) if isinstance(source, str | os.PathLike)]
+    if layout and not files:
+        raise InputError(f"Got {', '.join(layout)}, which is no option for a record in memory.")
     outputs = {}
     if out is not None:
         check_record_output(out)
         outputs = dict(zip(forecast_files(out), (is_record, is_flux_table, is_forecast_picture), strict=True))
-    with owning(outputs, inputs=inputs) as make_way:
+    with owning(outputs, inputs=[*files, method]) as make_way:
         given = _record(record, sample, boundary, layout)
-        sources = others or ([record] if samples else [])
-        references = [
-            _record(one, number, boundary, layout) for one in sources for number in samples or [None]
-        ]
+        references = [_record(one, n, boundary, layout) for one in others for n in samples or [None]]
         boundary = boundary or ("periodic" if given.repeated_end else None)
-        result = conservation.forecast(
-            given, to, references=references, method=str(method), boundary=boundary
-        )
+        result = conservation.forecast(given, to, references=references, method=method, boundary=boundary)
         if outputs:
             make_way()
             frames, table, picture = outputs
-            write_record(frames, given.with_frames(result.t, result.u))
+            settings = {"method": str(method), "boundary": result.law.boundary}
+            write_record(frames, given.with_frames(result.t, result.u), settings=settings)
             write_csv(table, ["u", "flux", "wave_speed"], result.flux_table)
             draw_forecast(result, picture)
     return result
@@ -64,23 +60,19 @@ def forecast(
 
 def forecast_files(out: PathLike) -> tuple[Path, Path, Path]:
     """Where the frames, the flux table and the picture go."""
-    out = Path(out)
-    return out, out.with_name(f"{out.stem}_flux.csv"), out.with_suffix(".png")
+    return Path(out), Path(out).with_name(f"{Path(out).stem}_flux.csv"), Path(out).with_suffix(".png")
+
+
+def _listed(option: Any) -> list[Any]:
+    return option if isinstance(option, list) else [] if option is None else [option]
 
 
 def _record(source: Source, sample: int | None, boundary: Boundary | None, layout: dict[str, Any]) -> Record:
-    if isinstance(source, str | os.PathLike):
-        return read_record(source, sample=sample, periodic=boundary and boundary == "periodic", **layout)
-    if sample is not None:
-        raise InputError(
-            f"Sample {sample} was asked for, but only a file holds samples. Pass that record alone."
-        )
-    if isinstance(source, Record):
-        return source
-    if isinstance(source, conservation.Record):
-        return Record(source.t, source.x, source.u)
-    if not isinstance(source, tuple) or len(source) != 3:
-        raise InputError(
-            f"Got a {type(source).__name__}, but a record is a path, a Record or a tuple (t, x, u)."
-        )
-    return Record(*source)  # type: ignore[arg-type]
+    match source:
+        case str() | os.PathLike():
+            return read_record(source, sample=sample, periodic=boundary and boundary == "periodic", **layout)
+        case _ if sample is not None:
+            raise InputError(f"Sample {sample} was asked for, but only a file holds samples.")
+        case conservation.Record(t, x, u) | (t, x, u):
+            return source if isinstance(source, Record) else Record(t, x, u)
+    raise InputError(f"Got a {type(source).__name__}, but a record is a path, a Record or a tuple (t, x, u).")

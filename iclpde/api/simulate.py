@@ -36,17 +36,17 @@ def simulate(
     The options are those of `iclpde simulate --help`. `flux` may also be a function in jax.numpy, and `initial`
     a function of NumPy arrays, or the cell averages themselves. `cells` is their number, or else 100.
     """
-    flux = parse_formula(flux, ["u"]) if isinstance(flux, str) else flux
-    initial = parse_formula(initial, ["x"]) if isinstance(initial, str) else initial
     if cells is None:
-        cells = 100 if callable(initial) else np.size(initial)
-    if not callable(initial) and np.shape(initial) != (cells,):
-        raise InputError(
-            f"initial has shape {np.shape(initial)}, but needs one average for each of {cells} cells."
-        )
+        cells = 100 if isinstance(initial, str) or callable(initial) else np.size(initial)
+    # Text and numbers are stored with the record. A Python function cannot be.
+    settings = {name: value for name, value in locals().items() if name != "out" and np.isscalar(value)}
+    f = parse_formula(flux, ["u"]) if isinstance(flux, str) else flux
+    u0 = parse_formula(initial, ["x"]) if isinstance(initial, str) else initial
+    if not callable(u0) and np.shape(u0) != (cells,):
+        raise InputError(f"initial has shape {np.shape(u0)}, but needs an average for each of {cells} cells.")
     if not (0 < to < np.inf and 0 < length < np.inf and np.isfinite(left)):
         raise InputError(
-            f"to is {to}, length {length} and left {left}. All must be finite, the first two positive."
+            f"to is {to}, length {length}, left {left}. All must be finite, the first two positive."
         )
     if frames < 2 or cells < 5 or frames * cells > MAX_VALUES:
         raise InputError(
@@ -56,11 +56,9 @@ def simulate(
         check_record_output(out)
     with owning({} if out is None else {Path(out): is_record}) as make_way:
         t, x = np.linspace(0, to, frames), left + (np.arange(cells) + 0.5) * length / cells
-        u0 = cell_averages(initial, cells, left=left, length=length) if callable(initial) else initial
-        record = Record(
-            t, x, solve(u0, flux, t, length=length, dt=dt, boundary=boundary, viscosity=viscosity)
-        )
+        u0 = cell_averages(u0, cells, left=left, length=length) if callable(u0) else u0
+        record = Record(t, x, solve(u0, f, t, length=length, dt=dt, boundary=boundary, viscosity=viscosity))
         if out is not None:
             make_way()
-            write_record(out, record)
+            write_record(out, record, settings=settings)
     return record

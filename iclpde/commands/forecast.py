@@ -1,8 +1,13 @@
 """`iclpde forecast`."""
 
 import warnings
+from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from iclpde.files.layout import Layout
 
 
 def forecast(
@@ -16,16 +21,16 @@ def forecast(
     boundary: Literal["periodic", "open"] | None = None,
     sample: int | None = None,
     reference_sample: list[int] | None = None,
+    layout: Annotated[Layout | None, Parameter(name="*", group="How to read the records")] = None,
 ) -> None:
     """Continue a record of a 1D conservation law, told nothing of its flux.
 
-    Writes frames at the record's spacing, the last at the time given. Beside OUT.csv go OUT_flux.csv, with the
-    flux and wave speed, and the picture OUT.png.
+    Writes frames at the record's spacing, and beside OUT.csv the flux as OUT_flux.csv and a picture as OUT.png.
 
     Parameters
     ----------
     record
-        Frames of u(t, x): .csv, .npz, .mat or HDF5.
+        Frames of u(t, x): a text table, .xlsx, .npz, .mat, NetCDF or HDF5.
     to
         The time to reach. A time before the record gives a hindcast.
     out
@@ -42,6 +47,7 @@ def forecast(
         Which record of each reference file to use, or of RECORD if there is no such file. May be repeated.
     """
     options = dict(locals())
+    options |= asdict(options.pop("layout") or Layout())
     from conservation import ForecastWarning
     from iclpde.api import forecast as api
     from iclpde.forecast_summary import remarks
@@ -49,6 +55,6 @@ def forecast(
     with warnings.catch_warnings(action="ignore", category=ForecastWarning):  # they are among the remarks
         result = api.forecast(**options)
     _, table, picture = api.forecast_files(out)
-    print(*remarks(result, method), sep="\n")
     frames = f"{len(result.t)} frame{'s' * (len(result.t) > 1)}"
+    print(*remarks(result, method), sep="\n")
     print(f"Wrote {frames} to {out}, the flux to {table} and a picture to {picture}")

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+import iclpde
 from conservation import solve
 from iclpde.cli import run
 from iclpde.files.records import Record, read_record, write_record
@@ -102,6 +103,37 @@ def test_references_are_chosen_from_a_file_of_several_samples(capsys):
     line = "forecast set.npz --sample 0 --reference-sample 1 --to 3 --out flat.csv"
     assert run(line.split()) == 0
     assert "for u from 30" in capsys.readouterr().out.splitlines()[-3]
+
+
+def test_options_say_how_to_read_a_bare_matrix(capsys):
+    np.savetxt("bare.txt", exact(0.25 * np.arange(11), X).T)
+    line = "forecast bare.txt --axes x,t --dt 0.25 --dx 2.3 --to 3 --out next.csv"
+    assert run(line.split()) == 0
+    first_line = capsys.readouterr().out.splitlines()[0]
+    assert "11 times from 0 to 2.5" in first_line and "100 positions" in first_line
+    written = read_record("next.csv")
+    assert np.abs(written.u - exact(written.t, written.x)).mean() < 0.003
+
+
+def test_the_function_returns_what_it_writes_from_paths_or_arrays(tmp_path):
+    record = read_record("ring.csv")
+    from_arrays = iclpde.forecast((record.t, record.x, record.u), to=3)
+    assert [path.name for path in tmp_path.iterdir()] == ["ring.csv"]
+    for _ in range(2):  # the second run replaces the first's files
+        result = iclpde.forecast("ring.csv", to=3, out="next.npz")
+    assert np.array_equal(result.u, from_arrays.u) and np.array_equal(result.u, read_record("next.npz").u)
+    assert np.array_equal(result.flux_table, np.loadtxt("next_flux.csv", delimiter=",", skiprows=1))
+    for options in ({"axes": "x,t"}, {"bounday": "open"}, {"sample": 1}):
+        with pytest.raises(iclpde.InputError):
+            iclpde.forecast(record, to=3, **options)
+
+
+@pytest.mark.parametrize("name", ["next.csv", "next_flux.csv", "next.png"])
+def test_an_unrelated_file_is_kept(name, tmp_path, capsys):
+    (tmp_path / name).write_text(mine := "day,flux\n1,0.25\n")
+    assert run(["forecast", "ring.csv", "--to", "3", "--out", "next.csv"]) == 2
+    assert f"{name} is not an earlier output" in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == mine and len(list(tmp_path.iterdir())) == 2
 
 
 def test_two_frames_with_huge_offsets(capsys):

@@ -1,7 +1,9 @@
 """`iclpde simulate`, as a command and as a function."""
 
+import h5py
 import numpy as np
 import pytest
+from scipy.io import loadmat
 
 import iclpde
 from conservation.riemann import riemann_averages
@@ -60,6 +62,24 @@ def test_initial_data_may_be_a_function_or_the_averages(tmp_path):
 def test_bad_input_is_named_and_writes_nothing(options, message, tmp_path, capsys):
     assert run(f"simulate {options} --to 1 --out r.csv".split()) == 2
     assert message in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def stored(name):
+    if name.endswith(".h5"):
+        with h5py.File(name) as file:
+            return dict(file.attrs)
+    arrays = np.load(name) if name.endswith(".npz") else loadmat(name)
+    return {key: arrays[key].item() for key in arrays if key not in (*"txu", "axes") and key[0] != "_"}
+
+
+@pytest.mark.parametrize(("name", "more"), [("r.h5", "--dt 0.01"), ("r.npz", "--dt 0.01"), ("r.mat", "")])
+def test_the_record_holds_enough_to_run_it_again(name, more):
+    options = f"--cells 20 --frames 3 --left -1 --length 3 --boundary open --viscosity 0.02 {more}"
+    assert run(f"simulate --flux u^2 --initial cos(x) --to 0.3 {options} --out {name}".split()) == 0
+    settings, record = stored(name), read_record(name)
+    assert settings.pop("generator") == "iclpde"
+    again = iclpde.simulate(**settings)
+    assert all(np.array_equal(getattr(again, axis), getattr(record, axis)) for axis in "txu")
 
 
 def test_replaces_only_its_own_record(tmp_path):
