@@ -14,12 +14,13 @@ from conservation.identification import Law, identify
 from conservation.identification.pairs import informative_stride
 from conservation.prediction import predict, recursive
 from conservation.prompts import examples
-from conservation.records import ROUNDING, Record, shared_time_step
+from conservation.records import Record, on_even_grid, shared_time_step
 from conservation.weno import Boundary
 from iclpde_errors import InputError
 
 Method = str | os.PathLike[str]
 MAX_FRAMES, MAX_VALUES, MAX_HELD_OUT = 100_000, 10**8, 1000
+ROUNDING = 0.02  # of a frame: how far a time that was typed with few digits may be off
 POOR = (
     "The held-out frames were predicted poorly. A sound forecast has less than a tenth of the error of holding "
     "the last frame, so treat this one as rough."
@@ -66,7 +67,7 @@ def forecast(
     `references` are other records of the same law, grid and spacing. `method` and `boundary` are as in `predict`.
     Each reason for doubt is issued as a `ForecastWarning`, and kept in the result's `warnings`.
     """
-    records = [record, *references]
+    record, *references = records = [on_even_grid(one) for one in (record, *references)]
     dt = shared_time_step(records)
     result = _continued(record, references, to, method, boundary)
     law, backward = result.law, to < record.t[0]

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from conservation.prompts import LEAST_CELLS, as_array, real_values
+from conservation.spacing import even_grid
 from iclpde_errors import InputError
-
-ROUNDING = 0.02  # of a step: how far printing with few digits may have moved a time or a position
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,16 +53,23 @@ class Record:
         return replace(self, t=np.asarray(t), u=np.asarray(u))
 
 
+def on_even_grid(record: Record) -> Record:
+    """The record with the exact t and x behind any rounded ones. Refuses gaps, and uneven or falling steps."""
+    if len(real_values(record.u, "u")) < 1 or len(record.x) < LEAST_CELLS:
+        raise InputError(f"u has shape {record.u.shape}, but needs frames of at least {LEAST_CELLS} cells.")
+
+    def even(values: np.ndarray, name: str) -> np.ndarray:
+        if (np.diff(real_values(values, name)) < 0).any():
+            raise InputError(f"The record's {name} falls somewhere, but it must rise. Sort the record.")
+        return even_grid(values, name, lambda index: f"At index {index}")
+
+    return replace(record, t=even(record.t, "t"), x=even(record.x, "x"))
+
+
 def shared_time_step(records: Sequence[Record]) -> float:
-    """The time between frames. The records must be finite, evenly spaced, and alike in grid and spacing."""
+    """The time between frames, which all the records must share, as they must the grid."""
     first, moving = records[0], [record for record in records if len(record.t) > 1]
     for record in records:
-        if len(real_values(record.u, "u")) < 1 or len(record.x) < LEAST_CELLS:
-            raise InputError(
-                f"u has shape {record.u.shape}, but needs frames of at least {LEAST_CELLS} cells."
-            )
-        _require_even(record.t, "t")
-        _require_even(record.x, "x")
         if len(record.x) != len(first.x) or not math.isclose(record.dx, first.dx, rel_tol=1e-3):
             raise InputError(
                 f"A reference has {len(record.x)} cells of width {record.dx:g}, but the record has {len(first.x)} "
@@ -78,13 +84,3 @@ def shared_time_step(records: Sequence[Record]) -> float:
             "The record has one frame, which shows no law. Give two or more, or add a reference."
         )
     return moving[0].dt
-
-
-def _require_even(values: np.ndarray, name: str) -> None:
-    steps = np.diff(real_values(values, name))
-    offsets = values - np.linspace(values[0], values[-1], len(values))
-    if len(steps) and (steps.min() <= 0 or np.abs(offsets).max() > ROUNDING / 4 * steps.mean()):
-        raise InputError(
-            f"{name} has steps from {steps.min():g} to {steps.max():g}, but it must rise in even steps. "
-            "Sort the record, or interpolate it."
-        )

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 
 import conservation
 from conservation.weno import Boundary
@@ -15,7 +15,7 @@ from iclpde.files.records import Record, check_record_output, read_record, write
 from iclpde.forecast_summary import draw_forecast
 from iclpde_errors import InputError
 
-Source = PathLike | conservation.Record | tuple[ArrayLike, ArrayLike, ArrayLike]
+Source = PathLike | conservation.Record | tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def forecast(

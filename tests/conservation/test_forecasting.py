@@ -25,6 +25,12 @@ def test_frames_law_and_check_are_in_the_units_of_the_record():
     assert result.held_out.holding == pytest.approx(np.abs(wave(T)[-2:] - wave(T)[-3]).mean())
 
 
+def test_rounded_times_stand_for_the_even_ones():
+    t = np.arange(11) / 3
+    result = forecast(Record(t.round(2), X, wave(t)), 4)
+    assert result.t == pytest.approx([11 / 3, 4]) and np.abs(result.u - wave(result.t)).max() < 0.01
+
+
 def test_ends_that_no_wave_has_reached_are_called_a_guess():
     pulse = np.exp(-(((X - 80 - 10 * T[:, None]) / 15) ** 2))
     with pytest.warns(ForecastWarning, match="ends are a guess") as caught:
