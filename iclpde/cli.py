@@ -21,9 +21,7 @@ COMMANDS = {
     "evaluate": "Score a prediction method on the named protocols.",
     "examples": "Copy the example inputs into a folder.",
 }
-BAD_INPUT = 2
-INTERRUPTED = 130
-CLOSED_PIPE = 141
+BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141  # exit codes
 
 
 def build_app(called: str = "") -> App:
@@ -46,7 +44,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line and give its exit code: what the command returns, or 2 for bad input."""
     called = arguments[0] if arguments else ""
     try:
-        code = build_app(called)(list(arguments), print_error=False, exit_on_error=False)
+        return build_app(called)(list(arguments), print_error=False, exit_on_error=False) or 0
     except UnknownCommandError:
         message = f"{called!r} is no command. Choose from {', '.join(COMMANDS)}."
     except CycloptsError as error:
@@ -61,8 +59,6 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("iclpde: interrupted", file=sys.stderr)
         return INTERRUPTED
-    else:
-        return code or 0
     print(f"iclpde: error: {' '.join(message.splitlines())}", file=sys.stderr)
     return BAD_INPUT
 

@@ -1,4 +1,4 @@
-"""What checking a claim gave, and the cell that checks it."""
+"""Checks one claim, and holds what that gave."""
 
 import shlex
 import traceback
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from iclpde.catalogue import select_claims
-from iclpde.cells import Cell, Outcome
+from iclpde.cells import Outcome
 from iclpde.cells.identity import versions
 from iclpde.claim import Claim, Size
 from iclpde.drawing.formats import Picture, draw_pictures
@@ -22,9 +22,6 @@ class Settings:
     seed: int = 0
     size: Size = Size.DEFAULT
     source: Path | None = None
-
-    def cell(self, claim: Claim) -> Cell:
-        return Cell(claim.id, check, {"name": claim.id, "settings": self})
 
     def command(self, *ids: str) -> str:
         source = ["--from", str(self.source)] if self.source else []

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from iclpde.catalogue import select_claims
-from iclpde.cells import Outcome, running
+from iclpde.cells import Cell, Outcome, running
 from iclpde.claim import Size
 from iclpde.files.output import PathLike, json_text, plain
 from iclpde.report.folder import VERIFICATION, ReportFolder
 from iclpde.report.pages import proofs_of, verification_files
-from iclpde.results import Result, Settings, summary
+from iclpde.results import Result, Settings, check, summary
 from iclpde_errors import InputError
 
 
@@ -38,7 +38,7 @@ def verify(
     proofs = proofs_of(claims.values(), source)
     report = None if out is None else ReportFolder(Path(out), VERIFICATION, [source] if source else [])
     # The last topics take longest. Starting with them leaves no job idle at the end.
-    cells = [settings.cell(claim) for claim in reversed(claims.values())]
+    cells = [Cell(name, check, {"name": name, "settings": settings}) for name in reversed(claims)]
     finished = count(1)
 
     def announce(outcome: Outcome) -> None:

@@ -41,28 +41,21 @@ def rates(
     scheduler
         Address of a Dask scheduler, to run on its workers instead. They must see the same files.
     """
+    options = dict(locals())
     from iclpde.api.rates import rates as measure
     from iclpde.study.plan import Plan
 
-    sections = measure(
-        problem, out=out, target=target, tasks=tasks, full=full, seed=seed, jobs=jobs, scheduler=scheduler
-    )["sections"]
+    sections = measure(**options)["sections"]
     for name, section in sections.items():
-        for figure in section["figures"]:
-            if figure["predicted"] is not None:
-                slope, uncertainty = _shown(figure["measured"], ".2f"), _shown(figure["uncertainty"], ".1g")
-                print(
-                    f"{name}: {figure['name']} is {slope} +- {uncertainty} "
-                    f"({figure['predicted']:g} in the limit, for a smooth problem)"
-                )
+        for figure in (figure for figure in section["figures"] if figure["predicted"] is not None):
+            slope = f"{_shown(figure['measured'], '.2f')} +- {_shown(figure['uncertainty'], '.2g')}"
+            limit = f"{figure['predicted']:g} in the limit, for a smooth problem"
+            print(f"{name}: {figure['name']} is {slope} ({limit})")
     needed = sections[Plan.NEEDS]
-    figures = needed["figures"]
-    galerkin = f"is {_shown(figures[0]['measured'], '.2g')}" if figures else "was not measured"
     for network, pairs, depth, _ in (row for table in needed["tables"] for row in table["rows"]):
-        print(
-            f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}. "
-            f"The mesh's own (Galerkin) error comes on top, and {galerkin}."
-        )
+        print(f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}.")
+    galerkin = _shown(needed["figures"][0]["measured"], ".2g") if needed["figures"] else "not measured"
+    print(f"The mesh's own (Galerkin) error comes on top, and is {galerkin}.")
     print(*needed["method"].split("\n\n")[1:], f"Report: {out / 'index.html'}", sep="\n")
 
 

@@ -109,14 +109,12 @@ def _set_ticks(axis: Axis, points: np.ndarray) -> None:
     if axis.get_scale() == "linear":
         axis.set_major_locator(evenly)
         return
-    first, last = np.log10([low, high])
-    decades = last - first
+    decades = np.log10(high) - np.log10(low)
     sweep = whole and points.size > 1 and points[0] > 0 and high < 1e5
     if sweep and np.diff(np.log10(points)).min() > decades / 10:
         axis.set_major_locator(ticker.FixedLocator(points.tolist()))
     elif decades > 2.2:
-        powers = ticker.MaxNLocator(7, steps=[1, 2, 3, 4, 5, 10], integer=True).tick_values(first, last)
-        axis.set_major_locator(ticker.FixedLocator([10.0**power for power in powers if power <= last]))
+        axis.set_major_locator(ticker.LogLocator(numticks=8))
         axis.set_minor_locator(ticker.LogLocator(subs="auto") if decades < 4.5 else ticker.NullLocator())
         return
     else:

@@ -47,9 +47,8 @@ class ReportFolder:
         return re.findall(rf'<a href="((?:plots/{FILE_NAME}/)?{FILE_NAME}\.(?:pdf|csv))">', text)
 
     def _is_page(self, page: Path) -> bool:
-        return recognisers.is_report(page) and bool(
-            re.search(f"<title>{self.kind}".encode(), page.read_bytes())
-        )
+        title = f"<title>{self.kind}".encode()
+        return recognisers.is_report(page) and re.search(title, page.read_bytes()) is not None
 
     def _outputs(self, names: Iterable[str]) -> Outputs:
         tests: dict[str, recognisers.Recogniser] = {

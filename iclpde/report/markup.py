@@ -73,9 +73,7 @@ class Typesetter:
             case "link_open" if anchor := self.links.get(target.partition("#")[0]):
                 return Markup('<a href="#{}">').format(anchor)
             case "link_open":
-                return (
-                    Markup('<a href="{}">').format(target) if target.startswith("https://") else Markup("<a>")
-                )
+                return Markup('<a href="{}">' if target.startswith("https://") else "<a>").format(target)
         return Markup('<span class="display">{}</span>').format(maths(text, display=True))
 
 
@@ -108,12 +106,10 @@ def measured(figure: Figure) -> Markup:
 
 def tolerance(figure: Figure) -> Markup:
     digits = max(4, _telling_digits(figure))
-    low, high = (
-        None if limit is None else number(limit, digits) for limit in (figure.at_least, figure.at_most)
-    )
-    if low and high:
-        return "= " + low if figure.at_least == figure.at_most else low + " to " + high
-    return "≥ " + low if low else "≤ " + high if high else Markup()
+    limits = [number(limit, digits) for limit in (figure.at_least, figure.at_most) if limit is not None]
+    if len(limits) == 1:
+        return ("≥ " if figure.at_most is None else "≤ ") + limits[0]
+    return "= " + limits[0] if limits and figure.at_least == figure.at_most else Markup(" to ").join(limits)
 
 
 def _telling_digits(figure: Figure) -> int:

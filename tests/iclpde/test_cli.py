@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from iclpde import InputError
 from iclpde.cli import COMMANDS, run
 from iclpde.commands.examples import SHIPPED
 from iclpde.compile_cache import drop_damaged, prune, use_compile_cache
@@ -45,6 +46,7 @@ def test_bad_input_gives_one_message_and_exit_code_2(line, message, capsys, tmp_
     assert run(line.split()) == 2
     printed = capsys.readouterr()
     assert printed.err.startswith("iclpde: error: ") and message in printed.err
+    assert printed.err.count("\n") == 1
     assert not printed.out and not list(tmp_path.iterdir())
 
 
@@ -102,6 +104,19 @@ def test_a_bug_is_not_reported_as_bad_input(monkeypatch):
     monkeypatch.setattr("iclpde.catalogue.select_claims", lambda *_: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         run(["claims"])
+
+
+def test_a_librarys_reason_is_kept_on_one_line(monkeypatch, capsys):
+    def refuse(*_):
+        raise InputError("Cannot read it:\nno header")
+
+    monkeypatch.setattr("iclpde.catalogue.select_claims", refuse)
+    assert run(["claims"]) == 2
+    assert capsys.readouterr().err == "iclpde: error: Cannot read it: no header\n"
+
+
+def test_importing_the_package_loads_no_science():
+    assert python("import sys, iclpde; print('numpy' in sys.modules)") == "False\n"
 
 
 def test_pruning_keeps_the_entries_used_last(tmp_path):

@@ -54,6 +54,15 @@ def test_a_reference_triangle_has_its_slope_in_the_datas_units(slope):
     assert (y1 - y0) / (x1 - x0) == pytest.approx(slope)
 
 
+def test_each_reference_triangle_sits_beside_the_curve_of_its_slope():
+    curves = [Series("first", M, 10 / M), Series("second", M, M**-2)]
+    axes = drawn(replace(RATE, series=curves, slopes=[-1, -2]))
+    for own, triangle in enumerate(axes.get_lines()[2:]):
+        x, y = (axes.transAxes - axes.transData).transform(triangle.get_xydata()[:2].mean(axis=0))
+        gaps = np.abs(np.log(y / np.array([10 / x, x**-2])))
+        assert gaps.argmin() == own and 0.1 < gaps[own] < 1.5
+
+
 def test_a_group_shares_a_colour():
     measured, bound, _ = drawn(RATE).get_lines()
     assert measured.get_markeredgecolor() == bound.get_color()
@@ -82,6 +91,7 @@ def test_an_exact_zero_is_marked_on_a_log_axis():
     )
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 @pytest.mark.parametrize("y", [[0, 0], [np.nan, np.inf], [1e-300, 1e300], [1, 1]])
 def test_degenerate_data_can_be_drawn(y):
     assert render(replace(RATE, series=[Series(literal(r"$\nonsense$ _"), [1, 2], y)]), ["svg"])["svg"]

@@ -59,6 +59,14 @@ def test_a_near_miss_does_not_print_as_its_limit():
     assert (text_of(measured(figure)), text_of(tolerance(figure))) == ("1.00002", "≤ 1.00001")
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "shown"),
+    [(None, None, ""), (0, None, "≥ 0"), (None, 0, "≤ 0"), (0, 0, "= 0"), (0, 2, "0 to 2")],
+)
+def test_limits(low, high, shown):
+    assert tolerance(Figure("x", 1, at_least=low, at_most=high)) == shown
+
+
 def test_a_study_shows_users_text_as_typed(tmp_path):
     name = r"<i>$5 *a* [b](c) $6_&amp;.toml"
     plot = Plot("curve", literal(name), "x", "y", [Series(literal(name), [1, 2], [1, 2])])

@@ -207,6 +207,26 @@ def test_a_users_file_is_refused_before_any_claim_runs(folder, capsys, name):
     assert (folder / "report" / name).read_text() == "[1]" and not (folder / "interrupted").exists()
 
 
+def test_a_users_file_in_place_of_a_new_plot_is_kept_and_so_is_the_work(folder):
+    mine = folder / "report" / "plots" / "good.true" / "curve.csv"
+    mine.parent.mkdir(parents=True)
+    mine.write_text("x,y\n1,2\n")
+    with pytest.raises(iclpde.InputError, match=r"curve\.csv is not an earlier"):
+        iclpde.verify("good.true", source="mine.py", out="report")
+    assert mine.read_text() == "x,y\n1,2\n" and not (folder / "report" / "index.html").exists()
+    mine.unlink()
+    assert verify(folder, "good.true")[1]["good.true"]["resumed"]
+
+
+def test_a_second_run_is_refused_while_the_first_works(folder):
+    command = [sys.executable, "-m", "iclpde", "verify", "--from", "mine.py", "good.true"]
+    second = (
+        f"lambda *_: Evidence([], method=subprocess.run({command}, capture_output=True, text=True).stderr)"
+    )
+    (folder / "mine.py").write_text(f"{SOURCE}import subprocess\nCLAIMS += [claim('first', {second})]")
+    assert "Another run is still working" in verify(folder, "first")[1]["first"]["method"]
+
+
 @pytest.mark.parametrize("name", ["lemma", "lemma.md"])
 def test_a_users_proof_page_is_included_with_those_it_links_to(folder, name):
     (folder / "mine.py").write_text(SOURCE.replace('"richardson"', repr(name)))
