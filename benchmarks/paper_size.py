@@ -21,14 +21,18 @@ def cases():
     fluxes = Cubic(*np.repeat(rng.uniform(-1, 1, (3, 1000)).astype(np.float32), 100, axis=1))
     strides = np.full((5, len(fields)), protocols.STRIDE_STEPS)
     prompt = fields[None, :5], fields[None, 5:10], fields[None, 10]
-    plan = PRESETS["paper"]
-    paper = loop.start(replace(plan, recipe=replace(plan.recipe, reuse=1024)))
-    training = loop.train(paper, every=10 if jax.default_backend() != "cpu" else 1)
+    paper = loop.start(replace(PRESETS["icon-paper"], batch=16))
+    steps = 1 if jax.default_backend() == "cpu" else 100  # between reports, which take time too
+    training = loop.train(paper, every=steps)
     return {
         "WENO, 200 steps of one line": (lambda: solve(fields[0], Cubic(0.5, 0.5, 0.5), [0.1], dt=0.0005), 20),
         "WENO, the whole training set": (lambda: protocols.paper_frames(fields, fluxes, strides), 1),
         "ICON at the paper's size, one inference": (lambda: icon.roll_out(paper, *prompt), 20),
-        "ICON at the paper's size, 10 steps of 16 (1 on a CPU)": (lambda: next(training), 3),
+        "ICON at the paper's size, a rollout of 11 steps": (
+            lambda: icon.roll_out(paper, *prompt, steps=11),
+            20,
+        ),
+        f"ICON at the paper's size, {steps} training steps of 16": (lambda: next(training), 3),
     }
 
 

@@ -82,6 +82,10 @@ class PaperIcon(Network):
     head: Dense
 
     def __init__(self, size: Architecture, key: Array) -> None:
+        if size.folded and size.head_size != size.width:
+            raise InputError(
+                f"A folded network needs heads of its width, {size.width}, not of {size.head_size}."
+            )
         keys = jax.random.split(key, 4)
         self.embed, self.head = Dense(2, size.width, keys[0]), Dense(size.width, 1, keys[1])
         # Large first weights on x let attention tell neighbouring cells apart early in training.

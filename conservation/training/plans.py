@@ -38,6 +38,8 @@ class Plan:
             raise InputError(f"The seed is {self.seed}, but it must be from 0 to 2^31 - 1.")
         if self.loss not in LOSSES:
             raise InputError(f"The loss is {self.loss!r}, but it must be one of {', '.join(LOSSES)}.")
+        if self.head_start and not (self.network.folded and self.optimiser == "muon"):
+            raise InputError("A head start needs a folded network of the kind paper, and the optimiser muon.")
         if self.loss in BOTH_WAYS and self.network.kind not in ("compact", "paper"):
             raise InputError(f"The {self.loss} loss needs a network that learns both directions in context.")
 

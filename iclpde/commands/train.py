@@ -27,8 +27,8 @@ def train(
     Parameters
     ----------
     preset
-        compact (the default; suits a CPU), icon-cubic and icon (the shipped ones), paper, paper-small, fno,
-        fno-paper, fno-large, deeponet, deeponet-paper or deeponet-large.
+        compact (the default; suits a CPU), icon-cubic and icon (the shipped ones), icon-paper, paper, paper-small,
+        fno, fno-paper, fno-large, deeponet, deeponet-paper or deeponet-large.
     out
         The checkpoint, a .safetensors file.
     steps

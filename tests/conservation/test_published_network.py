@@ -5,11 +5,17 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
+from conservation import predict, protocols
 from conservation.networks import Architecture, blank
 from conservation.networks.blocks import attend, standardise
 from conservation.networks.paper import CONDITION, QOI, QUERY, ROLES, visibility
+from conservation.training import loop
+from conservation.training.checkpoints import Checkpoint
+from conservation.training.head_start import OFFSETS, head_start
+from conservation.training.plans import PRESETS
 
 SIZE = Architecture("paper", width=8, layers=2, hidden=12, heads=2, head_size=8)
 
@@ -37,10 +43,14 @@ def plain_transformer(network, conditions, qois):
     return network.head(x).reshape(-1, len(ROLES), u.shape[-1])[1:, QUERY]
 
 
+def random_network(size, rng):
+    return jax.tree.map(lambda w: 0.7 * rng.standard_normal(w.shape, np.float32), blank(size))
+
+
 @pytest.mark.parametrize(("folded", "cells"), [(False, 3), (True, 25)])
 def test_reading_in_parts_equals_one_masked_sequence(folded, cells):
-    rng, shapes = np.random.default_rng(0), blank(replace(SIZE, folded=folded))
-    network = jax.tree.map(lambda w: 0.7 * rng.standard_normal(w.shape, np.float32), shapes)
+    rng = np.random.default_rng(0)
+    network = random_network(replace(SIZE, folded=folded), rng)
     conditions, qois = rng.standard_normal((2, 3, cells), np.float32)
 
     @jax.jit
@@ -67,3 +77,45 @@ def test_attention_has_the_gradient_of_the_plain_formula(shared):
 
     for ours, plain in zip(gradient(attend), gradient(jax.nn.dot_product_attention), strict=True):
         np.testing.assert_allclose(ours, plain, atol=1e-5)
+
+
+def test_a_head_start_shows_each_cell_a_window_of_its_own_condition():
+    size = replace(SIZE, width=64, head_size=64, heads=3, hidden=512, layers=3, cells=40, folded=True)
+    frames = np.asarray(protocols.random_fields(np.random.default_rng(0), 60, 3))[..., :80:2]
+
+    @jax.jit
+    def last_tokens(network, u):
+        """A QoI of zeros after two blocks, which is what the third keeps as keys."""
+        shown = {(0, CONDITION): u[0], (0, QOI): u[1], (1, CONDITION): u[2], (1, QOI): 0 * u[2]}
+        return network.read([], shown, jnp.float32)[1][2][0][-size.cells :, 0]
+
+    network = head_start(size, jax.random.key(0))
+    tokens = np.vstack([last_tokens(network, u) for u in frames])
+    for offset in OFFSETS[: size.heads]:
+        wanted = np.roll(frames[:, 2], -round(offset * size.cells), axis=-1).ravel()
+        misfit = tokens @ np.linalg.lstsq(tokens, wanted)[0] - wanted
+        assert misfit.std() < 0.15 * wanted.std()
+
+
+def test_float16_keeps_small_gradients_and_skips_one_that_overflows():
+    def step(slope):
+        def loss(weight):
+            return slope * weight.astype(jnp.float16).astype(jnp.float32)
+
+        method = optax.sgd(1.0)
+        return loop.descend(jnp.float32(0), method.init(0.0), loss, method, jnp.float16)[0]
+
+    assert step(1e-8) == pytest.approx(-1e-8, rel=1e-2)  # float16 ends at 6e-8
+    assert step(10.0) == 0
+
+
+def test_a_network_trained_on_plain_data_is_scored_on_them_and_rescaled_for_users():
+    rng, plan = np.random.default_rng(0), replace(PRESETS["paper"], network=replace(SIZE, cells=8))
+    checkpoint = Checkpoint(plan, random_network(plan.network, rng), None, step=0, seconds={})
+    prompt = *rng.standard_normal((2, 2, 8)), rng.standard_normal(8)
+    answer = predict(*prompt, method=checkpoint, boundary="periodic")
+    in_other_units = predict(*(200 + 30 * u for u in prompt), method=checkpoint, boundary="periodic")
+    np.testing.assert_allclose(in_other_units, 200 + 30 * answer, atol=1e-3)
+    plain = predict(*prompt, method=checkpoint, boundary="periodic", radius=None)
+    assert np.array_equal(protocols.predictor(checkpoint)(*prompt, steps=1, reverse=False), plain)
+    assert np.abs(plain - answer).max() > 0.01
