@@ -53,8 +53,8 @@ class Plan:
 
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Plan":
-        network, recipe = Architecture(**fields["network"]), Recipe(**fields["recipe"])
-        return Plan(**fields | {"network": network, "recipe": recipe})
+        rest = {name: value for name, value in fields.items() if name not in ("network", "recipe")}
+        return Plan(Architecture(**fields["network"]), Recipe(**fields["recipe"]), **rest)
 
 
 def learning_rate(name: str, peak: Any, steps: Any, step: Any) -> Any:
