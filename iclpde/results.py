@@ -1,6 +1,5 @@
 """Checks one claim, and holds what that gave."""
 
-import shlex
 import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -22,11 +21,6 @@ class Settings:
     seed: int = 0
     size: Size = Size.DEFAULT
     source: Path | None = None
-
-    def command(self, *ids: str) -> str:
-        source = ["--from", str(self.source)] if self.source else []
-        full = ["--full"] * (self.size == Size.FULL)
-        return shlex.join(["iclpde", "verify", *ids, *source, "--seed", str(self.seed), *full])
 
 
 def check(name: str, settings: Settings) -> dict[str, Any]:

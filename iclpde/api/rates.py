@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,44 +31,29 @@ def rates(
 ) -> dict[str, Any]:
     """Measure the error rates of a problem file's family, and return the content of rates.json.
 
-    The options are those of `iclpde rates`. With `out`, the report is written there, and an interrupted call
-    resumes.
+    The options are those of `iclpde rates`. With `out`, it writes the report, and resumes after an interrupt.
     """
     tasks = (256 if full else 32) if tasks is None else tasks
     if tasks < 2 or not 0 < target < float("inf"):
-        raise InputError(
-            f"Got --tasks {tasks} and --target {target}; needed 2 or more tasks and a positive error."
-        )
+        raise InputError(f"--tasks ({tasks}) must be 2 or more, and --target ({target}) a positive error.")
     problem = Path(problem)
     file = read_problem(problem)
     contents = tuple(content_hash(path) for path in (problem, file.locate(file.mesh)) if path.is_file())
     subject = FromFile(path=problem.absolute(), contents=contents, noise=file.noise_level)
     plan = Plan(subject, target, seed, tasks, full, noise_on_u=file.noise_on == "u")
     report = None if out is None else ReportFolder(Path(out), RATES, file.inputs)
+    own_files = ["rates.json", *(f"{name}.{kind}" for name in plan.plot_names for kind in ("pdf", "csv"))]
+    run = partial(running, jobs=jobs, scheduler=scheduler, title="Measuring", on_done=Outcome.raise_error)
 
     with (
-        report.reserved(["rates.json", *_plot_files(plan)]) if report else nullcontext() as store,
-        running(
-            plan.cells,
-            jobs=jobs,
-            scheduler=scheduler,
-            store=store,
-            title="Measuring",
-            on_done=Outcome.raise_error,
-        ) as outcomes,
+        report.reserved(own_files) if report else nullcontext() as store,
+        run(plan.cells, store=store) as outcomes,
     ):
         sections = plan.sections([outcome.value for outcome in outcomes])
-        numbers = {name: asdict(evidence) for name, evidence in sections.items()}
-        result = plain({"format": 1, "seed": seed, "versions": versions(), "sections": numbers})
+        about = {"format": 1, "seed": seed, "versions": versions(), "reading": file.reading}
+        result = plain(about | {"sections": {name: asdict(part) for name, part in sections.items()}})
         if report:
             proofs = find_proofs(["main-theorem", "trained-weights"])
-            introduction = {"plan": plan, "modes": file.labels, "most_coefficients": MOST_COEFFICIENTS}
-            files = study_files(
-                "rates.html", sections, proofs, title=f"Rates for {problem.name}", **introduction
-            )
+            files = study_files("rates.html", sections, proofs, file=file, plan=plan, most=MOST_COEFFICIENTS)
             report.write(files | {"rates.json": json_text(result).encode()})
     return result
-
-
-def _plot_files(plan: Plan) -> list[str]:
-    return [f"{name}.{kind}" for name in plan.plot_names for kind in ("pdf", "csv")]

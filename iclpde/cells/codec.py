@@ -42,10 +42,8 @@ def encode(value: Any) -> Any:
         return {"array": encode(content.getvalue())}
     if type(value) in CLASSES.values():
         return {type(value).__name__: [encode(getattr(value, f.name)) for f in dataclasses.fields(value)]}
-    raise TypeError(
-        f"A cell or step returned a {type(value).__name__}, which cannot be stored. "
-        "Return numbers, text, bytes, arrays, lists, tuples, dicts or the classes of iclpde.evidence."
-    )
+    allowed = "numbers, text, bytes, arrays, lists, tuples, dicts and the classes of iclpde.evidence"
+    raise TypeError(f"A cell or step returned a {type(value).__name__}, but only {allowed} can be stored.")
 
 
 def decode(value: Any) -> Any:

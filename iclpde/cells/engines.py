@@ -96,10 +96,7 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
         except TimeoutError:
             raise InputError(f"The cluster has no workers. Run `dask worker {scheduler}`.") from None
         remote = partial(_execute_remotely, versions())
-        futures = {
-            client.submit(partial(remote, *task), key=f"cell-{client.id}-{index}", priority=-index): index
-            for index, task in tasks.items()
-        }
+        futures = {client.submit(partial(remote, *tasks[i]), pure=False, priority=-i): i for i in tasks}
         for future in as_completed(futures, loop=client.loop):
             try:
                 yield futures[future], future.result()

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import loky
@@ -61,7 +61,7 @@ def running(
         raise InputError(f"--jobs is {jobs}, but must be at least 1. Leave it out to use every core.")
     keys = [call_key(cell.function, cell.arguments) for cell in cells]
     outcomes: dict[int, Outcome] = {}
-    with _folder_in(store) as folder:
+    with _folder_in(store) if store else nullcontext() as folder:
         tasks = {i: (cell, folder / keys[i] if folder else None) for i, cell in enumerate(cells)}
         with _progress_bar() as progress, closing(_finished(tasks, jobs, scheduler)) as finished:
             for index, fields in progress.track(finished, len(cells), description=title):
@@ -91,11 +91,8 @@ def _finished(tasks: engines.Tasks, jobs: int | None, scheduler: str | None) -> 
 
 
 @contextmanager
-def _folder_in(store: Path | None) -> Iterator[Path | None]:
+def _folder_in(store: Path) -> Iterator[Path]:
     """Where this version of the code keeps its cells. It is not left behind empty."""
-    if store is None:
-        yield None
-        return
     folder = Path(store).absolute() / f"code-{code_key()}"
     folder.mkdir(parents=True, exist_ok=True)
     try:

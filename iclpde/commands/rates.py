@@ -43,8 +43,10 @@ def rates(
     """
     options = dict(locals())
     from iclpde.api.rates import rates as measure
+    from iclpde.files.problem import read_problem
     from iclpde.study.plan import Plan
 
+    print(read_problem(problem).reading, flush=True)  # before the long work, which a misreading would waste
     sections = measure(**options)["sections"]
     for name, section in sections.items():
         for figure in (figure for figure in section["figures"] if figure["predicted"] is not None):
@@ -52,10 +54,10 @@ def rates(
             limit = f"{figure['predicted']:g} in the limit, for a smooth problem"
             print(f"{name}: {figure['name']} is {slope} ({limit})")
     needed = sections[Plan.NEEDS]
-    for network, pairs, depth, _ in (row for table in needed["tables"] for row in table["rows"]):
-        print(f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}.")
     galerkin = _shown(needed["figures"][0]["measured"], ".2g") if needed["figures"] else "not measured"
-    print(f"The mesh's own (Galerkin) error comes on top, and is {galerkin}.")
+    for network, pairs, depth, _ in (row for table in needed["tables"] for row in table["rows"]):
+        reach = f"With the {network}, the bound on your mesh reaches {target:g} at m = {pairs}, L = {depth}."
+        print(f"{reach} The mesh's own (Galerkin) error comes on top, and is {galerkin}.")
     print(*needed["method"].split("\n\n")[1:], f"Report: {out / 'index.html'}", sep="\n")
 
 

@@ -47,32 +47,30 @@ def verify(
 
     start = time.perf_counter()
     results = check_claims(*ids, full=full, seed=seed, jobs=jobs, scheduler=scheduler, out=out, source=source)
-    alarmed = _print_verdicts(results["claims"])
+    surprises = _print_table(results["claims"])
+    tally = Counter(claim["finding"] for claim in results["claims"])
+    print("; ".join(f"{finding}: {number}" for finding, number in tally.most_common()))
+    print("\n".join(surprises) or "No verdict contradicts the expected one.")
     print(f"Report: {out / 'index.html'} ({time.perf_counter() - start:.0f} s)")
-    return int(alarmed)
+    return 1 if surprises else 0
 
 
-def _print_verdicts(claims: list[dict[str, Any]]) -> bool:
-    """Print a table, a tally and each surprise, and say whether there was one."""
-    from rich import box
-    from rich.console import Console
+def _print_table(claims: list[dict[str, Any]]) -> list[str]:
+    """Gives a line for each crash and each unexpected verdict."""
+    from rich import box, get_console
     from rich.table import Column, Table
-    from rich.text import Text
 
     names = Column("Claim", no_wrap=True, min_width=max(len(claim["id"]) for claim in claims))
     table = Table(names, "Verdict", "Expected", Column("Seconds", justify="right"), box=box.SIMPLE_HEAD)
-    tally, surprises = Counter(claim["finding"] for claim in claims), []
+    surprises = []
     for claim in claims:
         name, verdict, expected = claim["id"], claim["verdict"], claim["expected"]
         alarms = [] if claim["error"] is None else [f"ERROR in {name}: {claim['error']}"]
         if claim["contradicts"]:
             alarms.append(f"UNEXPECTED: {name} {verdict}; expected: {expected}.")
+        colour = "bold red" if alarms else COLOURS[verdict]
         seconds = "resumed" if claim["resumed"] else f"{claim['seconds']:.1f}"
-        table.add_row(
-            name, Text(claim["finding"], "bold red" if alarms else COLOURS[verdict]), expected, seconds
-        )
+        table.add_row(name, f"[{colour}]{claim['finding']}", expected, seconds)
         surprises += alarms
-    Console().print(table)
-    print("; ".join(f"{words}: {number}" for words, number in tally.most_common()))
-    print("\n".join(surprises) or "No verdict contradicts the expected one.")
-    return bool(surprises)
+    get_console().print(table)
+    return surprises

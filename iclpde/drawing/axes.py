@@ -31,10 +31,8 @@ def columns(series: Series) -> list[np.ndarray]:
     given = [series.x, series.y, *([] if series.low is None and series.high is None else band)]
     arrays = [np.atleast_1d(np.asarray(values, float)) for values in given]
     if arrays[0].ndim != 1 or any(array.shape not in (arrays[0].shape, (1,)) for array in arrays):
-        raise InputError(
-            f"The series {series.label!r} has shapes {[array.shape for array in arrays]}, "
-            "but x, y and the band must be vectors of one length."
-        )
+        shapes = [array.shape for array in arrays]
+        raise InputError(f"The series {series.label!r} needs vectors of one length, but has shapes {shapes}.")
     return list(np.broadcast_arrays(*arrays))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
 from matplotlib.tri import Triangulation
 
@@ -27,7 +27,7 @@ def save_picture(path: Path, problem: ProblemFile, fit: Inversion, fields: dict[
         save_figure(figure, path)
 
 
-def _draw(figure: Figure, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
+def _draw(figure: Canvas, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
     space, parts, names = problem.domain.space, list(fields), problem.domain.axis_names
     panels = figure.subplots(2, len(parts), squeeze=False, height_ratios=[3, 2])
     corners = space.all_nodes[space.mesh.t.T]
@@ -49,7 +49,7 @@ def _draw(figure: Figure, problem: ProblemFile, fit: Inversion, fields: dict[str
         _intervals(below, fit.z[chosen], fit.stderr[chosen], problem.labels[chosen])
 
 
-def _paint(figure: Figure, axes: Axes, polygons: Array, values: Array, names: str) -> None:
+def _paint(figure: Canvas, axes: Axes, polygons: Array, values: Array, names: str) -> None:
     """Each polygon keeps its own corner values, so jumps between cells stay sharp."""
     count, sides = values.shape
     fan = np.array([[0, k, k + 1] for k in range(1, sides - 1)])

@@ -95,13 +95,11 @@ def number(value: Any, digits: int = 3) -> Markup:
 def measured(figure: Figure) -> Markup:
     """The value, down to the first digit of its uncertainty."""
     digits = _telling_digits(figure)
-    if not figure.uncertainty:
-        return number(figure.measured, digits)
-    if 1 < abs(figure.measured / figure.uncertainty) < math.inf:
+    if figure.uncertainty and 1 < abs(figure.measured / figure.uncertainty) < math.inf:
         known = math.floor(math.log10(abs(figure.measured))) - math.floor(math.log10(abs(figure.uncertainty)))
         digits = max(digits, min(known + 1, 7))
-    spread = number(figure.uncertainty, 2)
-    return Markup('{} <span class="soft">± {}</span>').format(number(figure.measured, digits), spread)
+    spread = Markup(' <span class="soft">± {}</span>').format(number(figure.uncertainty, 2))
+    return number(figure.measured, digits) + (spread if figure.uncertainty else "")
 
 
 def tolerance(figure: Figure) -> Markup:

@@ -3,6 +3,7 @@
 import html
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache
 from xml.etree.ElementTree import Element, tostring
 
@@ -77,10 +78,8 @@ def _in_alphabet(letter: str, variant: str) -> str:
     plain = re.sub("LATIN |GREEK |LETTER ", "", unicodedata.name(letter, ""))
     style = variant.upper().replace("BOLD-", "BOLD ")
     for name in (f"MATHEMATICAL {style} {plain}", f"{style} {plain}"):
-        try:
+        with suppress(KeyError):
             return unicodedata.lookup(name)
-        except KeyError:
-            continue
     return letter
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -48,10 +49,8 @@ def _plot_files(folder: str, pictures: Mapping[str, Picture]) -> Files:
 def render_page(template: str, proofs: Proofs, ids: Sequence[str] = (), **content: Any) -> str:
     """`ids` are the claims that the page shows. Text that names one of them, or a proof, links to it."""
     typesetter = Typesetter({id: id for id in ids} | {f"{stem}.md": f"proof-{stem}" for stem in proofs})
-    environment = Environment(
-        loader=TEMPLATES, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    filters = [typesetter.markdown, typesetter.inline, label, number, measured, tolerance, inline_svg]
+    environment = Environment(loader=TEMPLATES, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    filters = [typesetter.markdown, typesetter.inline, label, number, measured, tolerance, inline_svg, quote]
     environment.filters |= {each.__name__: each for each in filters}
     page = environment.get_template(template)
     return page.render(signature=REPORT_SIGNATURE, proofs=proofs, shown=ids, versions=versions(), **content)

@@ -88,7 +88,7 @@ def test_exact_pairs_predict_exactly_even_if_modes_repeat(tmp_path):
     [
         (LINE.replace("[loads]", "range = [-0.5, 1]\n[loads]"), [], "Narrow the ranges"),
         (LINE.replace("modes = 3", "modes = 0"), [], "Give the loads a mode or a mean"),
-        (LINE, ["--tasks", "1"], "2 or more tasks"),
+        (LINE, ["--tasks", "1"], "--tasks (1) must be 2 or more"),
         (LINE, ["--target", "0"], "positive error"),
     ],
 )
@@ -106,6 +106,8 @@ def test_the_function_returns_the_json_and_a_run_without_noise_removes_the_old_p
     returned = iclpde.rates(path, tasks=2, jobs=1, seed=-1)
     assert not capsys.readouterr().out
     assert run(["rates", str(path), "--out", str(out), "--tasks=2", "--jobs=1", "--seed=-1"]) == 0
+    assert capsys.readouterr().out.splitlines()[0] == returned["reading"]
+    assert returned["reading"].startswith("Read ") and "nodes in x," in returned["reading"]
     assert repr(returned) == repr(json.loads((out / "rates.json").read_text()))
     gone = {f"{stem}.{kind}" for stem in ("noise-on-u", "effective-dimension") for kind in ("pdf", "csv")}
     assert {file.name for file in out.iterdir()} == before - gone
