@@ -46,7 +46,7 @@ def draw(plot: Plot, axes: Axes) -> None:
     groups = list(dict.fromkeys(series.group or series.label for series in plot.series))
     shares = sum(series.style == "share" for series in plot.series)
     handles: dict[str, Any] = {}
-    stack, measurements, others = np.zeros(1), [], []
+    stack, measurements, others = np.zeros(1), list[np.ndarray](), list[np.ndarray]()
     for series in plot.series:
         x, y, *band = columns(series)
         number = groups.index(series.group or series.label)
@@ -154,7 +154,7 @@ def _draw_legend(axes: Axes, handles: dict[str, Any]) -> None:
     widest = max(map(_width, handles))
     rows = math.ceil(len(handles) / np.clip(70 // (widest + 8), 1, 4))
     drop = 22 + 12 * (axes.get_xlabel().count("\n") + 1)  # points: tick labels and the axis label
-    spacing = {"handlelength": 1.9, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.25}
-    beneath = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": drop / 9, "borderpad": 0}
+    style: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": drop / 9}
+    style |= {"handlelength": 1.9, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.25}
     labels = [wrap(label, 58) for label in handles]
-    axes.legend(handles.values(), labels, ncols=math.ceil(len(handles) / rows), **spacing, **beneath)
+    axes.legend(handles.values(), labels, ncols=math.ceil(len(handles) / rows), borderpad=0, **style)

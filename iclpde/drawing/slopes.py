@@ -40,7 +40,7 @@ def _place(tilt: float, curves: list[np.ndarray]) -> np.ndarray:
     shape = np.array([-end, end, end.conjugate(), end.real + 0.045])
     candidates = np.concatenate([CENTRES + shape, CENTRES - shape])
     probes = np.hstack([candidates, (candidates + np.roll(candidates, 1, axis=1)) / 2])
-    points = np.array(curves or [[-1, -1]])
+    points = np.array(curves or [_along([])])
     distances = np.abs(probes[:, :, None] - points.ravel())
     mismatch = np.abs(np.sin(np.angle(np.gradient(points, axis=1) / end))).ravel()
     remoteness = np.min(distances[:, 5] + mismatch, axis=1)  # probe 5 is the middle of the long side
