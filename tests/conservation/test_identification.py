@@ -148,7 +148,7 @@ def steep(u):
     return 0.3 * u + 2 * (u - 0.3) ** 2
 
 
-@pytest.mark.filterwarnings("ignore:A question leaves")
+@pytest.mark.filterwarnings("ignore:The starting frame spans")
 def test_cubics_do_not_turn_wild_where_values_are_rare():
     """In these prompts of the paper's protocol, a high degree fits the examples as well as the true cubic."""
     rng, hard = np.random.default_rng(5), [20, 41, 117]
@@ -157,7 +157,7 @@ def test_cubics_do_not_turn_wild_where_values_are_rare():
     assert protocols.cubic_errors(predict, cubics[hard], pairs)[0].max() < 0.01
 
 
-@pytest.mark.filterwarnings("ignore:A question leaves")
+@pytest.mark.filterwarnings("ignore:The starting frame spans")
 def test_separate_runs_each_have_their_own_dissipation():
     """With one dissipation for all, waves that cross the whole domain in one of these pairs pass for slow ones."""
     rng, hard = np.random.default_rng(0), [3, 29]
