@@ -16,6 +16,7 @@ from iclpde_errors import InputError
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npy", ".npz", ".mat", ".nc", ".nc4", *HDF5_SUFFIXES)
 ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned", "units", "calendar")
+VALID = ("valid_range", "valid_min", "valid_max")
 UNWRITTEN = 9.969209968386869e36  # what NetCDF leaves in a cell that was never written
 NEGLIGIBLE = 1e-6
 
@@ -42,6 +43,13 @@ class Stored:
         check_values(self.path, np.broadcast_to(0, self.shape)[index].shape if self.sliceable else self.shape)
         with _unreadable(self.path):
             values = np.asarray(self.fetch(index))
+            low, high = self.attrs.get(
+                "valid_range", (self.attrs.get("valid_min"), self.attrs.get("valid_max"))
+            )
+            if (low is not None or high is not None) and (
+                invalid := np.clip(values, low, high) != values
+            ).any():
+                values = np.where(invalid, np.nan, values)
             attrs = {
                 key: np.ravel(self.attrs[key])[0] for key in ENCODING if np.size(self.attrs.get(key, []))
             }
@@ -150,7 +158,7 @@ def _in_hdf5(path: Path, file: Any, matlab: bool) -> list[Stored]:
             return
         dims = tuple(axis[0].name.rpartition("/")[2] if len(axis) else axis.label for axis in node.dims)
         fill = {"_FillValue": node.fillvalue} if node.dtype.kind in "iuf" and node.fillvalue else {}
-        attrs = fill | {key: node.attrs[key] for key in (*ENCODING, "bounds") if key in node.attrs}
+        attrs = fill | {key: node.attrs[key] for key in (*ENCODING, *VALID, "bounds") if key in node.attrs}
         arrays.append(Stored(path, name, node.shape, node.__getitem__, True, dims * all(dims), attrs))
 
     file.visititems(visit)

@@ -11,7 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 from iclpde_errors import InputError
 
 DAY = 86_400
-_CLOCK = r"\d+:\d\d(:\d\d([.,]\d+)?)?"
+_CLOCK = r"\d+:\d\d(:\d\d)?([.,]\d+)?"
 CLOCK = re.compile(rf"\s*(\d+ days?,? )?{_CLOCK}\s*([ap]m)?\s*", re.IGNORECASE)
 DATE = re.compile(
     r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[- .]+[a-z]{3,9}[- .,]+\d{2,4}"
@@ -70,11 +70,17 @@ def _from_clock(cells: pd.Series, place: Callable[[int], str]) -> tuple[np.ndarr
         times = pd.to_datetime(cells, format="mixed", errors="coerce")
         times -= times.dt.normalize()
     else:
+        cells = cells.str.replace(
+            r"^(\d+:\d\d\.)", r"0:\1", regex=True
+        )  # a spreadsheet's minutes and seconds
         full = cells.where(cells.str.count(":") == 2, cells + ":00").where(cells.str.fullmatch(CLOCK.pattern))
         times = pd.to_timedelta(full, errors="coerce")
     if times.isna().any():
         raise _no_time(cells, times, place)
     values = times.dt.total_seconds().to_numpy()
+    steps = np.round(np.diff(values) % DAY, 9)
+    if len(steps) and 0 < steps.min() == steps.max() < DAY / 2:  # in order, perhaps over several days
+        return steps[0] * np.arange(len(values)), cells.iloc[0]
     if values.max() >= DAY:
         return values - values.min(), cells.iloc[values.argmin()]
     distinct = np.unique(values)

@@ -11,7 +11,7 @@ from iclpde.files.labels import Places, is_permutation
 from iclpde.files.layout import Layout
 from iclpde.files.problem import ProblemFile
 from iclpde.files.schema import TableEntry, validated
-from iclpde.files.tables import ROW_NUMBERS, Table, as_labels, counts, labelled_table, plain
+from iclpde.files.tables import INDEX, Table, as_labels, counts, labelled_table, plain
 from iclpde_errors import InputError
 
 
@@ -23,7 +23,7 @@ def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple
     if entry.label is None:
         ways = [with_unnamed_labels(way, places, way.width - kept) for way in ways]
     # Labels that the places know show which way round it is, and then some places may be missing.
-    named = [way for way in ways if any(places.has(v) for k, v in way.labels.items() if k not in ROW_NUMBERS)]
+    named = [way for way in ways if any(places.has(v) for k, v in way.labels.items() if k != INDEX)]
     for way in [] if table.doubtful and height != count else named + ways:
         if len(way.values) == count + 1 and counts(way.values[0]) and not way.labels:
             way = replace(
@@ -69,9 +69,9 @@ def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
     columns = list(range(len(entry.columns))) or coordinate_columns(table, axes)
     if not columns:
         if table.width > len(axes) and len(table.values) > 2 and is_permutation(table.values[:, 0]):
-            table = table.labelled_by(0, "first column")
+            table = table.labelled_by(0, "column 1")
         columns = list(axes if _in_space(table, axes) else range(table.width))
-        for axis, column in named_axes(table).items():  # such as x beside "depth"
+        for axis, column in named_axes(table, loosely=True).items():  # such as POINT_X beside "depth"
             if axis in axes and column in columns:
                 columns.insert(axes.index(axis), columns.pop(columns.index(column)))
     if len(columns) != len(axes):

@@ -51,9 +51,9 @@ def first_word(heading: str) -> str:
 
 
 def best_named(words: dict[int, str], role: str) -> list[int]:
-    """The keys of the likeliest names for the role. Letter case only breaks ties: beside t, T is a temperature."""
+    """The keys of the likeliest names for the role. Beside another name for the time, T is a temperature."""
     ranks = {
-        k: (NAMES[role].index(w.lower()), w != w.lower())
+        k: (w == "T", NAMES[role].index(w.lower()), w != w.lower())
         for k, w in words.items()
         if w.lower() in NAMES[role]
     }

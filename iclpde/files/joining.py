@@ -9,25 +9,30 @@ from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Indices
 from iclpde.files.labels import Places, is_permutation, rows_by_label
-from iclpde.files.tables import ROW_NUMBERS, Table, as_labels, plain
+from iclpde.files.tables import INDEX, Table, as_labels, plain
 from iclpde_errors import InputError
 
-AXIS_NAMES = ("x|east(ing)?|lon(g|gitude)?", "y|north(ing)?|lat(itude)?", "z|elevation")
-_AXES = [
-    re.compile(
-        rf"(coord\w*?|pos\w*?|utm)?[\W_]*({names})[\W_]*(coord\w*|pos\w*|[ck]?m|mm|\(.*)?|points[:_]{k}"
-    )
-    for k, names in enumerate(AXIS_NAMES)
+VOCABULARIES = [
+    ("x", "y", "z"),
+    ("east(ing)?", "north(ing)?", "z|elevation"),
+    ("lon(g|gitude)?", "lat(itude)?", "z|elevation"),
+    ("points[:_]0", "points[:_]1", "points[:_]2"),
 ]
+_HEADING = r"(coord\w*?|pos\w*?|utm)?[\W_]*({})[\W_]*(coord\w*|pos\w*|[ck]?m|mm|\(.*)?"
+# Among the sensors' few columns, a word anywhere in a heading is enough.
+_LOOSE = [("x1", "x2", "x3"), *VOCABULARIES, ("e|rechtswert|ost", "n|hochwert|nord", "z")]
+_EXTRAS = re.compile(r"points[:_]magnitude|vtk.*")  # that ParaView adds
 
 
-def named_axes(table: Table) -> dict[int, int]:
-    """The column of each coordinate that a header names once."""
-    for names in table.headers:
-        columns = [[k for k, name in enumerate(names) if axis.fullmatch(plain(name))] for axis in _AXES]
-        if found := {axis: k[0] for axis, k in enumerate(columns) if len(k) == 1}:
-            return found
-    return {}
+def named_axes(table: Table, loosely: bool = False) -> dict[int, int]:
+    """The column of each coordinate that a header names once, in the first vocabulary that names most."""
+    form, found = r"(.*[\W_])?({})([\W_].*)?" if loosely else _HEADING, []
+    for names, vocabulary in product(table.headers, _LOOSE if loosely else VOCABULARIES):
+        columns = [
+            [k for k, n in enumerate(names) if re.fullmatch(form.format(w), plain(n))] for w in vocabulary
+        ]
+        found.append({axis: k[0] for axis, k in enumerate(columns) if len(k) == 1})
+    return max(found, key=len, default={})
 
 
 def coordinate_columns(table: Table, axes: list[int]) -> list[int]:
@@ -41,14 +46,14 @@ def coordinate_columns(table: Table, axes: list[int]) -> list[int]:
 def with_unnamed_labels(table: Table, places: Places, spare: int) -> Table:
     """A column of whole numbers labels the rows if the places have one of its name, or if it comes first and
     numbers them."""
-    for heading in places.labels.keys() - {*ROW_NUMBERS}:
+    for heading in places.labels.keys() - {INDEX}:
         for column in table.columns_named(heading)[:1]:
             if not (table.values[:, column] % 1).any():
                 table, spare = table.labelled_by(column, heading), spare - 1
     first = table.values[:, :1].ravel()
     unnamed = spare > 0 and not table.labels and len(first) > 2 and 0 not in named_axes(table).values()
     if unnamed and not (first % 1).any() and (is_permutation(first) or places.has(as_labels(first))):
-        return table.labelled_by(0, "first column")
+        return table.labelled_by(0, "column 1")
     return table
 
 
@@ -67,18 +72,18 @@ def joined(table: Table, places: Places, spare: int) -> tuple[Table, Indices]:
                 f"{table.source}: its coordinates, which span {spans[0]}, are not those of the {places.kind}, which "
                 f"span {spans[1]}. Check their units, or list the pairs' `columns`."
             )
-        return table.without(list(named_axes(table).values())).saying("rows by their coordinates"), rows
-    for axes in (
-        [0, 1, 2],
-        [0, 1][: 2 * (places.axes == [0])],
-        places.axes,
-    ):  # constant coordinates may be there too
+        extras = [
+            k for names in table.headers for k, name in enumerate(names) if _EXTRAS.fullmatch(plain(name))
+        ]
+        return table.without([*named_axes(table).values(), *extras]).saying("rows by their coordinates"), rows
+    # Constant coordinates may be there too.
+    for axes in ([0, 1, 2], [0, 1][: 2 * (places.axes == [0])], places.axes):
         for start in (0, width - len(axes)) if 0 < len(axes) <= min(spare, width) else ():
             columns = list(range(start, start + len(axes)))
             if (rows := _rows_at(table.values[:, columns], places.points[:, axes])) is not None:
                 return table.without(columns).saying("rows by their coordinates"), rows
     heading, rows = rows_by_label(table, places)
-    return table.saying("rows in order" if heading is None else f"rows by {heading or 'index'!r}"), rows
+    return table.saying("rows in order" if heading is None else f"rows by {heading!r}"), rows
 
 
 def _rows_at(coordinates: Array, points: Array) -> Indices | None:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from elliptic.arrays import Array, Indices
 from iclpde.files.sheets import LABEL
-from iclpde.files.tables import ROW_NUMBERS, Table
+from iclpde.files.tables import INDEX, Table, counts
 from iclpde_errors import InputError
 
 ADVICE = (
@@ -32,24 +32,24 @@ class Places:
 
 def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
     """The heading that decides, if any does, and the row of each place: -1 if it has none."""
-    in_order = np.arange(len(places.points))
+    in_order, theirs = np.arange(len(places.points)), places.labels
     # Names count before row numbers. A column with repeats holds remarks, unless there is no other.
-    own = {key: labels for key, labels in table.labels.items() if labels.is_unique or key in ROW_NUMBERS}
-    own = {key: labels for key, labels in own.items() if key not in ROW_NUMBERS} or table.labels
-    theirs = {
-        key: labels for key, labels in places.labels.items() if key not in ROW_NUMBERS or _shuffled(labels)
-    }
+    own = {
+        key: labels for key, labels in table.labels.items() if key != INDEX and labels.is_unique
+    } or table.labels
 
     def orders(key: str, name: str) -> list[Indices]:
         if not own[key].is_unique or not _within(own[key], theirs[name]):
             return []
         matched = own[key].get_indexer(theirs[name])
-        if key not in ROW_NUMBERS or (_shuffled(own[key]) and places.kind == "sensors"):
+        if INDEX not in (key, name) or (name == INDEX and not (_counts(own[key]) or _counts(theirs[name]))):
             return [matched]
-        # Row numbers are no ids. But if they only count, they may have been added after the rows were sorted.
-        return [matched, in_order] if name in ROW_NUMBERS or key == "first column" else []
+        if name == INDEX:  # numbers that only count may have been added after the rows were sorted
+            return [matched, in_order]
+        return [matched] if places.kind == "sensors" and not _counts(own[key]) else []
 
     pairs = [(key, name) for key, name in product(own, theirs) if orders(key, name)]
+    pairs = [(key, name) for key, name in pairs if (key == INDEX) == (name == INDEX)] or pairs
     pairs = [(key, name) for key, name in pairs if key == name] or pairs
     if found := [order for pair in pairs for order in orders(*pair)]:
         if any(not np.array_equal(order, found[0]) for order in found):
@@ -58,9 +58,10 @@ def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
             )
         return pairs[0][0], found[0]
     for key, labels in own.items():
-        if doubt := _doubt(key, labels, places.kind, [] if key in ROW_NUMBERS else list(theirs.values())):
+        names = [other for name, other in theirs.items() if INDEX not in (key, name)]
+        if doubt := _doubt(key, labels, places.kind, names):
             raise InputError(f"{table.source}: {doubt}. {ADVICE}")
-        if _shuffled(labels) and is_permutation(_numbers(labels)) and labels.dtype.kind == "i":
+        if places.kind == "nodes" and labels.dtype.kind == "i" and _shuffled(labels):
             return key, np.argsort(labels)
     return None, in_order
 
@@ -70,21 +71,25 @@ def _doubt(key: str, labels: pd.Index, kind: str, theirs: list[pd.Index]) -> str
     if any(map(labels.equals, theirs)):
         return ""
     if not labels.is_unique:
-        named = key not in ROW_NUMBERS and (
-            LABEL.fullmatch(key) or any(labels.isin(other).all() for other in theirs)
-        )
+        named = LABEL.fullmatch(key) or any(labels.isin(other).all() for other in theirs)
         return f"the label {str(labels[labels.duplicated()][0])!r} appears twice" * bool(named)
-    only_counts = is_permutation(_numbers(labels)) and not _shuffled(labels)
     for other in theirs:
         related = other.is_unique or labels.isin(other).any()
-        if related and (not only_counts or _shuffled(other)):
+        if related and (not _counts(labels) or _shuffled(other)):
             strays = labels[~labels.isin(other)]
             return f"{str(strays[0])!r} is none of the {kind}" if len(strays) else f"two {kind} share a label"
     # Nodes are numbered by their place in the mesh file. Sensors without labels may or may not be.
-    numbered = key not in ROW_NUMBERS and labels.dtype.kind == "i" and _shuffled(labels)
-    if numbered and is_permutation(_numbers(labels)) == (kind == "sensors"):
+    if (
+        labels.dtype.kind == "i"
+        and _shuffled(labels)
+        and is_permutation(_numbers(labels)) == (kind == "sensors")
+    ):
         return f"its rows have numbers out of order, but the {kind} have no such numbers"
     return ""
+
+
+def _counts(labels: pd.Index) -> bool:
+    return counts(_numbers(labels))
 
 
 def is_permutation(numbers: Array) -> bool:

@@ -17,10 +17,13 @@ from iclpde_errors import InputError
 MAX_BYTES = 2**30
 NODE_NUMBERS = "node"  # the point array that holds the file's own numbers
 _INCLUDE = re.compile(r'^\*include\s*,.*?=\s*"?([^"\n]*?)"?\s*$', re.IGNORECASE | re.MULTILINE)
+# Elements that meshio does not know, and those of the same shape that it does.
 _SAME_SHAPE = {
-    r"(DC2D|DCAX|CPE|CAX)(\d)\w*": r"CPS\2",
+    r"(DC2D|DCAX|CPE|CAX|M3D)(\d)\w*": r"CPS\2",
     r"DC3D(\d+)\w*": r"C3D\1",
-}  # as elements that meshio knows
+    "CPS6": "STRI65",
+    "CPS9": "S9R5",
+}
 
 
 def read_mesh(path: Path) -> meshio.Mesh:

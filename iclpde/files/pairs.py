@@ -66,7 +66,8 @@ def read_pairs(problem: ProblemFile) -> Pairs:
         sensors, reading = read_sensors(problem)
         u, rows = table_at(problem, "u", sensors, kept=0)
         observed, points = u.values[rows[rows >= 0]].T, sensors.points[rows >= 0][:, domain.axes]
-        readings += [reading, f"u from {u.reading}"]
+        unread = f", {sum(rows < 0)} of them without a row of u" * bool(min(rows) < 0)
+        readings += [reading + unread, f"u from {u.reading}"]
 
     # f = x is a fair source, so only the columns that f has to spare may be coordinates. new_f follows f.
     sources: Sources
@@ -79,8 +80,9 @@ def read_pairs(problem: ProblemFile) -> Pairs:
         sources = AtNodes(values[partners(f, u)] if len(values) == len(observed) else values)
         count, bare = len(values), "rows in order" in f.choices and not f.labels
     if count != len(observed):
+        names = f" ({', '.join(u.headers[0][:8])}). List the pairs as `columns`" if u.headers else ""
         raise InputError(
-            f"{problem.path}: f has {count} columns and u has {len(observed)}, but each pair needs both."
+            f"{problem.path}: f has {count} columns and u has {len(observed)}{names}. Each pair needs both."
         )
     new_sources: Sources
     if _is_formulas(data.new_f):

@@ -26,7 +26,7 @@ def frames_in_sheet(sheet: Sheet, layout: Layout) -> Frames:
     headers = sheet.headers
     if has_index(sheet) and any(axis_named(cell) for cells in headers.values() for cell in cells[1:]):
         sheet = replace(sheet, body=sheet.body.iloc[:, 1:])
-    names = [cells for cells in sheet.headers.values() if not _are_labels(cells)]
+    names = [cells for cells in sheet.headers.values() if layout.time in cells or not _are_labels(cells)]
     names.sort(
         key=lambda cells: sum(bool(axis_named(c)) or c in (layout.time, layout.position) for c in cells)
     )
@@ -85,7 +85,7 @@ def _from_points(sheet: Sheet, names: list[str], layout: Layout) -> Frames | Non
         return None  # a frame per row
     t = _column_axis(sheet, time, layout, f"column {headings[time]!r}", of_time=True)
     times, first_t, frame = np.unique(t.values, return_index=True, return_inverse=True)
-    numeric = [k for k in free if not sheet.is_text(k) and headings[k] != layout.array]
+    numeric = [k for k in free if not sheet.is_text(k) and headings[k] not in ("", layout.array)]
     per_frame = [k for k in numeric if sheet.body[k].nunique() * len(times) == len(frame)]
     position = take("x", layout.position, "--position", per_frame)
     value = take("u", layout.array, "--array", [k for k in numeric if k != position])
@@ -130,7 +130,7 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
             "Write t or x there, or give --axes."
             if labelled
             else f"{path}, row {body.index[0]}: these numbers have no header that gives the positions, as in "
-            "t,0.005,0.015,... Add one, or give --dt and --dx."
+            "t,0.005,0.015,... Add one, or give --dt and --dx. For a row per point, give --time and --position."
         )
     down, across = (layout.axes or ("x,t" if named == "x" else "t,x")).split(",")
 
@@ -138,6 +138,18 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     has_corner = row and not _LABEL.fullmatch(corner) and (labelled or not corner)
     columns = list(body.columns[1:] if named or has_corner or not steps[down] else body.columns)
     u = sheet.numbers(columns)
+    rises = np.diff(np.unique(u[1:, 0]))
+    if (
+        len(columns) == body.shape[1]
+        and not layout.axes
+        and len(rises) > 1
+        and np.allclose(rises, rises[0])
+        and (np.diff(u[1:, 0]) >= 0).all()
+    ):
+        raise InputError(
+            f"{path}: its first column rises evenly, as times do. If it holds them, give --axes t,x and no --dt. "
+            "If it holds u, give --axes t,x too."
+        )
     if not row and steps[across] and len(columns) > 2 and counts(u[0]):  # pandas' numbers for the columns
         u, sheet = u[1:], replace(sheet, body=body.iloc[1:])
     if not labelled and steps[down] and (lost := doubt(sheet)):
@@ -160,7 +172,9 @@ def _header_axis(sheet: Sheet, row: int, labels: list[str], name: str, layout: L
     if labels and name == "t" and (layout.date_format or is_time(labels[0])):
         return _clock_axis(pd.Series(labels), layout, place, "columns")
     # R writes -1e-04 as X.1e.04.
-    matches = [_LABEL.fullmatch(re.sub(r"(^X|\de)\.(?=\d)", r"\1-", label)) for label in labels]
+    hyphened = all(re.match(r"[A-Za-z]+-\d", label) for label in labels)  # T-5 is not at -5
+    tidy = [label.replace("-", "", 1) if hyphened else label for label in labels]
+    matches = [_LABEL.fullmatch(re.sub(r"(^X|\de)\.(?=\d)", r"\1-", label)) for label in tidy]
     parts = [
         match.groups() if match else ("", label, "") for match, label in zip(matches, labels, strict=True)
     ]

@@ -19,6 +19,7 @@ from iclpde_errors import InputError
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 12  # that show where the values are
 LABEL = re.compile(r"(node|sensor|station|well|probe|point)?[\W_]*(id|name|label|tag|number|no|nr)?\.?")
+_NEAR_1000 = (r"\d{3}", r"[1-9]\.\d{3}")
 _COMMENT = re.compile(r"\s*[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #DIV/0!
 
 
@@ -97,7 +98,13 @@ def sheet_in(path: Path, lines: list[str], delimiter: str, choices: str, decimal
 
     marked = (cell for row, line in data.items() if _has_mark(line, delimiter) for cell in cells(row))
     mark = decimal or decimal_mark(marked)
-    mark = mark or ("," if delimiter == ";" and any("," in line for line in data.values()) else None)
+    if (
+        not mark and delimiter == ";"
+    ):  # where commas are decimal, 1.200 beside 980 may well be a thousand and more
+        text = "\n".join(data.values())
+        mark = (
+            "," if "," in text or all(re.search(rf";{cell}(;|\n|$)", text) for cell in _NEAR_1000) else None
+        )
     body = _parse(path, data, delimiter, mark, pattern.width)
     # A column under a name stays even if it has no values, so that its gaps are reported.
     names = [found for found in above.values() if len(found) == len(sample[0]) or is_value(found[-1])]

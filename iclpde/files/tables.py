@@ -18,7 +18,8 @@ from iclpde.files.sheets import LABEL, Sheet, read_sheet, sheet_in
 from iclpde.files.text import frame_lines
 from iclpde_errors import InputError
 
-ROW_NUMBERS = ("", "#", "index", "row", "unnamed: 0", "first column")  # headings of a row's place in the file
+ROW_NUMBERS = ("", "index", "row", "unnamed: 0")  # headings of a row's place in the file
+INDEX = "index"  # their key among a table's labels
 _DECIMAL = re.compile(r"\W*\d*[.,]\d")
 _UNIT = re.compile(r"\s+[(\[].*|\[.*")
 
@@ -78,7 +79,7 @@ def read_table(path: PathLike, **layout: Any) -> np.ndarray:
     `layout` may name the `array`, `sheet`, `delimiter` or `decimal`.
     """
     if Path(path).suffix.lower() in SUFFIXES:
-        return _in_arrays(Path(path), Layout(**layout).array).values
+        return _as_table(_in_arrays(Path(path), Layout(**layout).array), str(path))
     sheet = read_sheet(Path(path), Layout(**layout))
     values = sheet.numbers(
         [k for k in sheet.body.columns[int(has_index(sheet)) :] if not _is_words(sheet.body[k])]
@@ -90,16 +91,15 @@ def read_table(path: PathLike, **layout: Any) -> np.ndarray:
 
 def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] = ()) -> Table:
     """From a path, a pandas table or an array. Only `wanted` columns, if any are named, must hold numbers."""
+    if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in SUFFIXES:
+        name, given = str(given), _in_arrays(Path(given), layout.array)
+    if hasattr(given, "to_pandas") and np.ndim(given) < 3:  # xarray
+        given = given.to_pandas()
     if isinstance(given, pd.DataFrame | pd.Series):
         sheet = sheet_in(Path(name), frame_lines(pd.DataFrame(given)), "\t", "a data frame")
     elif not isinstance(given, str | os.PathLike):
-        try:
-            values = as_numbers(np.atleast_1d(given), name)
-        except ValueError as error:
-            raise InputError(f"{name} is not a table of numbers: {error}") from None
-        return _from_array(name, values, "an array")
-    elif Path(given).suffix.lower() in SUFFIXES:
-        return _in_arrays(Path(given), layout.array)
+        values = _as_table(given, name)
+        return Table(name, values, choices=(f"array {layout.array!r}" if layout.array else "an array",))
     else:
         sheet = read_sheet(Path(given), layout)
 
@@ -110,9 +110,11 @@ def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] 
         known = next((word for word in headings if word in ROW_NUMBERS or LABEL.fullmatch(word)), None)
         if chosen & {*headings}:
             numeric.append(column)
-        elif _is_words(cells) or (known is not None and _is_whole(cells)):
-            heading = known or next(iter(headings), "")
-            labels[heading or ("" if _is_whole(cells) else f"column {column}")] = as_labels(cells)
+        elif known in ROW_NUMBERS and cells.dtype.kind in "iuf" and _is_whole(cells):
+            labels[INDEX] = as_labels(cells)
+        elif _is_words(cells) or known in ("id", "name", "label") or (known is not None and _is_whole(cells)):
+            heading = next((word for word in [known, *headings] if word and word not in ROW_NUMBERS), None)
+            labels[heading or f"column {column}"] = as_labels(cells)
         elif not chosen or (cells.dtype.kind in "iuf" and np.isfinite(cells).all()):
             numeric.append(column)
     names = [[row[column] for column in numeric] for row in headers]
@@ -121,11 +123,12 @@ def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] 
 
 
 def as_labels(cells: Any) -> pd.Index:
-    """Whole numbers, however they are printed, or names in lower case."""
-    if np.asarray(cells).dtype.kind in "iuf":
+    """Numbers, however they are printed, or names in lower case."""
+    if np.asarray(cells).dtype.kind in "iuf" and not np.any(np.asarray(cells) % 1):
         return pd.Index(np.asarray(cells).astype(np.int64))
-    names = [cell.strip().casefold() for cell in cells]
-    return pd.Index([int(float(name)) if re.fullmatch(r"\d+(\.0*)?", name) else name for name in names])
+    names = [str(cell).strip().casefold() for cell in cells]
+    labels = pd.Index([float(name) if re.fullmatch(r"\d+(\.\d*)?", name) else name for name in names])
+    return labels.astype(np.int64) if labels.dtype.kind == "f" and not (labels % 1).any() else labels
 
 
 def plain(name: str) -> str:
@@ -136,7 +139,7 @@ def plain(name: str) -> str:
 def has_index(sheet: Sheet) -> bool:
     """Whether the first column only numbers the rows, as pandas and R write it."""
     first = sheet.body.iloc[:, 0]
-    named = any(cells[0].lower() in (*ROW_NUMBERS, "id", "node") for cells in sheet.headers.values())
+    named = any(cells[0].lower() in (*ROW_NUMBERS, "#", "id", "node") for cells in sheet.headers.values())
     return named and sheet.body.shape[1] > 1 and first.dtype.kind in "iuf" and counts(first.to_numpy())
 
 
@@ -203,16 +206,30 @@ def _lost(sheet: Sheet) -> tuple[str, bool]:
     return next(map(message, [*gaps, *empty, *below, *above]), ""), False
 
 
-def _in_arrays(path: Path, name: str | None) -> Table:
+def _in_arrays(path: Path, name: str | None) -> np.ndarray | pd.DataFrame:
+    """With its coordinates as labels, if it is a NetCDF variable that has any."""
     with open_arrays(path) as arrays:
-        chosen = [array for array in arrays if name in (None, array.name, array.key)]
+        coordinates = {a.key: a for a in arrays if any(a.key in other.dims for other in arrays)}
+        chosen = [a for a in arrays if name in (a.name, a.key) or (name is None and a.key not in coordinates)]
         if len(chosen) != 1:
             found = ", ".join(f"{array.name!r} {array.shape}" for array in arrays[:10]) or "nothing"
             raise InputError(f"{path} holds {found}, but a table is one array. Say which `array` to read.")
-        return _from_array(str(path), chosen[0].numbers(), f"array {chosen[0].name!r}")
+        dims, values = chosen[0].dims, chosen[0].numbers()
+        if values.ndim > 2 or not coordinates.keys() & {*dims}:
+            return values
+        names = [
+            pd.Index(coordinates[dim].read().astype(str), name="id") if dim in coordinates else None
+            for dim in dims
+        ]
+        return pd.DataFrame(values, *names)
 
 
-def _from_array(source: str, values: np.ndarray, choice: str) -> Table:
-    if values.ndim not in (1, 2):
-        raise InputError(f"{source} has the shape {values.shape}, but a table has one or two axes.")
-    return Table(source, values.reshape(len(values), -1), choices=(choice,))
+def _as_table(given: Any, name: str) -> np.ndarray:
+    try:
+        values = np.ma.atleast_1d(np.ma.asarray(given))
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths, but must be a table of numbers.") from None
+    if values.ndim > 2:
+        raise InputError(f"{name} has the shape {values.shape}, but a table has one or two axes.")
+    values = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values.data
+    return as_numbers(values, name).reshape(len(values), -1)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skfem
+import xarray
 from numpy.testing import assert_allclose
 
 from iclpde import InputError
@@ -62,6 +63,12 @@ JOINS = {
     "years above names": (csv("name x y", SHUFFLE), csv("name a b", OTHER, a="2019", b="2020")),
     "dates above names": (csv("name x y", SHUFFLE), csv("name a b", OTHER, a="2024-03-01", b="2024-04-01")),
     "years above ids": (csv("id x y", SHUFFLE), csv("id a b", OTHER, a="2019", b="2020")),
+    "names without a heading": (csv("well x y", well=""), csv("well a b", OTHER, well="")),
+    "names without a header": (csv("well x y").partition("\n")[2], csv("well a b", OTHER).partition("\n")[2]),
+    "ids under #": (csv("Pegel x y", Pegel="#"), csv("Pegel a b", OTHER, Pegel="#")),
+    "ArcGIS": (csv("y x", y="POINT_Y", x="POINT_X"), csv("a b")),
+    "N and E": (csv("y x", y="UTM_N", x="UTM_E"), csv("a b")),
+    "x and y beside lat and lon": (csv("a b y x", a="lat", b="lon"), csv("a b")),
     "no headers": (csv("id x y", SHUFFLE).partition("\n")[2], csv("id a b", OTHER).partition("\n")[2]),
     "coordinates": (csv("x y", SHUFFLE), csv("y a b x", OTHER)),
     "stated columns": (
@@ -78,6 +85,17 @@ def test_each_row_finds_its_sensor(tmp_path, case):
     pairs = read(tmp_path, sensors=JOINS[case][0], u=JOINS[case][1])
     assert len(pairs.sensors) == 7
     assert_allclose(pairs.observed, true_u(*pairs.sensors.T))
+
+
+def test_arrays_keep_their_labels_and_masks(tmp_path):
+    problem, u = {"mesh": "square", "a": {"modes": "1"}, "data": {"f": 1}}, true_u(X, Y).T
+    labelled = xarray.DataArray(u[OTHER], {"id": OTHER + 1}, ["id", "pair"], "u")
+    labelled.to_netcdf(tmp_path / "u.nc", engine="scipy")
+    for given in (labelled, tmp_path / "u.nc"):
+        pairs = read_pairs(read_problem(problem, u=given, sensors=ALL[["id", "x", "y"]]))
+        assert_allclose(pairs.observed, true_u(*pairs.sensors.T))
+    with pytest.raises(InputError, match="Gaps"):
+        read_pairs(read_problem(problem, u=np.ma.masked_equal(u, u[2, 1]), sensors=np.c_[X, Y]))
 
 
 def test_sensors_without_readings_are_left_out(tmp_path):
@@ -108,8 +126,10 @@ def test_sensors_without_readings_are_left_out(tmp_path):
             "row 2, column 2: the cell holds 'about",
         ),
         (csv("name x y"), csv("name a b") + "Total,1.5,2.5", "'total' is none of them"),
+        (csv("x y", SHUFFLE), csv("a b", SHUFFLE, index=True), "numbers out of order"),
+        (csv("x y", index=True), csv("a b", SHUFFLE, index=True), "more than one way"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_an_order_that_is_in_doubt_is_refused(tmp_path, sensors, u, message):
     with pytest.raises(InputError, match=message):

@@ -34,6 +34,13 @@ TEXTS = {
     "t, z and c": (LONG.set_axis([*"tzc"], axis=1).to_csv(index=False), {}),
     "a temperature T": (LONG[["x", "t", "u"]].set_axis([*"xtT"], axis=1).to_csv(index=False), {}),
     "a row of units": (LONG.assign(t=STAMPS.repeat(9)).to_csv(index=False).replace("\n", "\n,m,-\n", 1), {}),
+    "time and a temperature T": (
+        LONG.set_axis(["time", "x", "T"], axis=1).sample(frac=1, random_state=0).to_csv(),
+        {},
+    ),
+    "hyphens": (WIDE.add_prefix("T-").to_csv(), {}),
+    "minutes and seconds": (WIDE.set_axis([f"0{k // 2}:{k % 2 * 3}0.0" for k in range(6)]).to_csv(), {}),
+    "times without a header": (WIDE.to_csv(header=False), {"dx": 15, "axes": "t,x"}),
     "names from R": (WIDE.add_prefix("X").to_csv(), {}),
     "units": (WIDE.add_suffix(" m").to_csv(index_label="t (s)"), {}),
     "ISO dates": (timed("%Y-%m-%dT%H:%M:%SZ").to_csv(), {}),
@@ -70,8 +77,9 @@ def test_text(tmp_path, form):
         (LONG.assign(flow=1.5).rename(columns={"u": "speed"}).to_csv(index=False), "--array"),
         (WIDE.to_csv().replace("\n0.0,", "\n0.0,about "), "row 2, column 2: the cell holds 'about"),
         (WIDE.to_csv().replace("t,7.5", "t,about 7.5"), "row 1, column 2: the cell holds 'about"),
+        ("t;5;15;25\n0;1.200;1.250;980\n1;1.210;1.240;985\n", "1200 or 1.200"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_open_is_refused(tmp_path, text, message):
     (tmp_path / "r.csv").write_text(text)
@@ -105,6 +113,27 @@ def test_netcdf_with_dates_and_several_arrays(tmp_path):
     assert_is_the_record(read_record(tmp_path / "r.nc", array="speed"))
     with pytest.raises(InputError, match=r"several arrays that could be u.*--array"):
         read_record(tmp_path / "r.nc")
+
+
+def test_a_clock_may_run_for_days(tmp_path):
+    pd.DataFrame(np.tile(U, (5, 1)), [f"{(21 + k) % 24 or 24}:00" for k in range(30)], X).to_csv(
+        tmp_path / "r.csv"
+    )
+    assert_allclose(read_record(tmp_path / "r.csv").t, 3600 * np.arange(30))
+
+
+def test_times_are_not_taken_for_values(tmp_path):
+    WIDE.to_csv(tmp_path / "r.csv", header=False)
+    with pytest.raises(InputError, match="first column rises evenly"):
+        read_record(tmp_path / "r.csv", dt=30, dx=15)
+
+
+def test_a_value_outside_the_valid_range_is_a_gap(tmp_path):
+    with h5py.File(tmp_path / "r.h5", "w") as file:
+        file.update({"t": T, "x": X, "u": np.where(U[1, 2] == U, -999, U)})
+        file["u"].attrs["valid_range"] = [0, 100]
+    with pytest.raises(InputError, match=r"index \[1, 2\]"):
+        read_record(tmp_path / "r.h5")
 
 
 def test_a_bare_array(tmp_path):
