@@ -1,4 +1,4 @@
-"""The two published tests of a prediction method: one stride on unseen cubics, and rollouts on three other fluxes."""
+"""The tests of a prediction method: one stride on unseen cubics, and rollouts on published and held-out fluxes."""
 
 import math
 import warnings
@@ -6,6 +6,7 @@ from typing import Any
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from conservation import fields, prompts, weno
@@ -22,6 +23,16 @@ BEST_PUBLISHED = {
     "sin-cos": (0.00597, 0.02265),
     "tanh": (0.01244, 0.06184),
     "buckley-leverett": (0.02324, 0.10230),
+}
+
+# For final scores only. Never train, tune or choose a design on these, and never change them.
+HELD_OUT_FLUXES: dict[str, Flux] = {
+    "exponential": lambda u: jnp.exp(u) / 4,  # convex and smooth
+    "power": lambda u: 2 / 3 * jnp.abs(u) ** 1.5,  # convex, with unbounded curvature at 0
+    "triangular": lambda u: jnp.minimum(u, (1 - u) / 2),  # a kink between two constant wave speeds
+    "double-well": lambda u: (u**2 - 4) ** 2 / 16,  # two inflections
+    "bell": lambda u: u * jnp.exp(-(u**2) / 2),  # three inflections, and flat tails
+    "ripple": lambda u: u / 2 + jnp.sin(4 * u) / 4,  # an inflection every 0.8 in u
 }
 
 _initial_fields = jax.jit(fields.initial_fields, static_argnums=1)
@@ -122,6 +133,6 @@ def rollout_errors(predict: Predictor, records: np.ndarray) -> np.ndarray:
 
 
 def score_rollout(method: Any, flux: str, count: int, seed: int) -> np.ndarray:
-    """(count, HORIZON) L1 errors on fresh records of a test flux. The method is not told that they are periodic."""
-    records = rollout_records(np.random.default_rng(seed), TEST_FLUXES[flux], count)
+    """(count, HORIZON) L1 errors on fresh records of a named flux. The method is not told that they are periodic."""
+    records = rollout_records(np.random.default_rng(seed), (TEST_FLUXES | HELD_OUT_FLUXES)[flux], count)
     return rollout_errors(predictor(method, boundary=None), records)

@@ -6,12 +6,18 @@ from typing import Literal
 from iclpde_errors import InputError
 
 MAX_PROMPTS = 10**7
+# What a reader must know before setting a method's rollout errors beside the published ones.
+TOLD = {
+    "icon": "icon saw a wider family, which fits these three fluxes closely. The published network saw cubics only.",
+    "icon-cubic": "icon-cubic was trained on cubics only, but its design was chosen on these three fluxes.",
+    "flux": "flux solves with the scheme that made these data, which favours it.",
+}
 
 
 def evaluate(
     method: str = "icon",
     *,
-    protocol: Literal["all", "cubic", "rollout"] = "all",
+    protocol: Literal["all", "cubic", "rollout", "held-out"] = "all",
     grid: int = 11,
     instances: int = 1,
     examples: int = 5,
@@ -28,7 +34,7 @@ def evaluate(
     method
         flux, icon, icon-cubic, or a checkpoint file.
     protocol
-        Which of the two to run.
+        all is both of those. held-out rolls out six other fluxes: keep it for final scores, and choose nothing by it.
     grid
         Cubic protocol: points per coefficient in [-1, 1].
     instances
@@ -36,7 +42,7 @@ def evaluate(
     examples
         Cubic protocol: examples per prompt.
     draws
-        Rollout protocol: initial fields per flux.
+        Rollout and held-out protocols: initial fields per flux.
     seed
         The same seed gives the same figures, and the same prompts to every method.
     jobs
@@ -47,6 +53,7 @@ def evaluate(
         Folder for scores.json, and for finished cells until the run ends.
     """
     from conservation.icon import named, runs_backward
+    from conservation.protocols import BEST_PUBLISHED, HELD_OUT_FLUXES
     from conservation.training.checkpoints import SHIPPED
     from icl_theory import mean_and_half_width
     from iclpde.cells import run_cells
@@ -67,9 +74,13 @@ def evaluate(
             raise InputError(f"{name} is {value}, but it must be from {least} to {most:,}.")
     chosen = method if method in ("flux", *SHIPPED) else Path(method).resolve()
     both_ways = isinstance(chosen, str) or runs_backward(named(method))
-    cubic = cubic_cells(chosen, grid, instances, examples, seed, both_ways)
-    cells = list(cubic) if protocol != "rollout" else []
-    cells += rollout_cells(chosen, draws, seed) if protocol != "cubic" else []
+    protocols = {
+        "cubic": cubic_cells(chosen, grid, instances, examples, seed, both_ways),
+        "rollout": rollout_cells(chosen, BEST_PUBLISHED, draws, seed),
+        "held-out": rollout_cells(chosen, HELD_OUT_FLUXES, draws, seed),
+    }
+    names = ["cubic", "rollout"] if protocol == "all" else [protocol]
+    cells = [cell for name in names for cell in protocols[name]]
     with owning({out / "scores.json": is_scores}) as make_way:
         title = f"Scoring {method}"
         outcomes = run_cells(cells, jobs=jobs, scheduler=scheduler, store=out / ".cells", title=title)
@@ -80,8 +91,8 @@ def evaluate(
             scores[name] = {"mean": mean, "half_width": spread, "worst": errors.max(), "prompts": len(errors)}
             published = f"   best published {best:.2e}" if best else ""
             print(f"{name:34} {mean:.2e} +/- {spread:.0e}{published}")
-        if method == "icon" and protocol != "cubic":
-            print("icon saw a wider family of fluxes than the published networks, which saw cubics only.")
+        if method in TOLD and "rollout" in names:
+            print(TOLD[method])
         if resumed:
             print(f"{resumed} of {len(outcomes)} cells come from an interrupted run.")
         run = {"method": method, "seed": seed, "grid": grid, "instances": instances, "examples": examples}

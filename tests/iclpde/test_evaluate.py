@@ -1,16 +1,17 @@
-"""`iclpde evaluate` replaces only its own scores."""
+"""`iclpde evaluate` replaces only its own scores, and keeps the held-out fluxes apart."""
 
 import json
 
 import pytest
 
+from conservation.protocols import HELD_OUT_FLUXES
 from iclpde.cli import run
 from iclpde.files.ownership import owning
 from iclpde.files.recognisers import is_scores
 
 
-def evaluate(out):
-    return run(["evaluate", "--protocol", "rollout", "--draws", "2", "--jobs", "1", "--out", str(out)])
+def evaluate(out, protocol="rollout"):
+    return run(["evaluate", "--protocol", protocol, "--draws", "2", "--jobs", "1", "--out", str(out)])
 
 
 @pytest.mark.parametrize("content", ['{"format": 1, "scores": {"Ada": 9}}', "[1, 2]", "not JSON"])
@@ -35,3 +36,11 @@ def test_a_folder_on_which_another_run_works_is_refused(tmp_path, capsys):
     with owning({tmp_path / "scores.json": is_scores}):
         assert evaluate(tmp_path) == 2
     assert "Another run" in capsys.readouterr().err
+
+
+def test_the_held_out_protocol_scores_its_own_fluxes_and_no_others(tmp_path, capsys):
+    """No score is bounded here, since that would make it something to tune on."""
+    assert evaluate(tmp_path, "held-out") == 0
+    scores = json.loads((tmp_path / "scores.json").read_text())["scores"]
+    assert list(scores) == [f"{flux} L1 at horizon {k}" for flux in HELD_OUT_FLUXES for k in (1, 10)]
+    assert "published" not in capsys.readouterr().out
