@@ -35,8 +35,8 @@ def causal_effects(seed: int, preset: str, cells: int, leak: bool = False) -> np
     return np.array([np.abs(predictions(network, pairs + nudge) - base).max(axis=1) for nudge in nudges])
 
 
-def profiles(seed: int, operators: Sequence[float], reverse: bool) -> dict[str, np.ndarray]:
-    """The (operators, cells) curves of Figure 5 by name, for the cubics with a = b = c = operator."""
+def profiles(seed: int, operators: Sequence[float], reverse: bool) -> dict[float, dict[str, np.ndarray]]:
+    """The frames of Figure 5 by operator and by name, for the cubics with a = b = c = operator."""
     cubics = np.outer(operators, np.ones(3))
     pairs = protocols.cubic_pairs(np.random.default_rng(seed), cubics)
     conditions, qois = pairs[::-1] if reverse else pairs
@@ -45,7 +45,7 @@ def profiles(seed: int, operators: Sequence[float], reverse: bool) -> dict[str, 
     curves = {"question": questions, "true QoI": qois[:, 5], "prediction": answers}
     if reverse:
         curves["prediction, solved forward"] = solve(answers, Cubic(*cubics.T), [protocols.STRIDE])[:, 0]
-    return curves
+    return {operator: {name: u[k] for name, u in curves.items()} for k, operator in enumerate(operators)}
 
 
 def random_cubic_errors(method: str | Checkpoint, seed: int, count: int, examples: list[int]) -> np.ndarray:

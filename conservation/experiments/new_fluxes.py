@@ -13,6 +13,7 @@ FLUXES = TEST_FLUXES | {"3 sin-cos": lambda u: 3 * sin_cos(u)}
 def continuation_errors(
     seed: int,
     count: int,
+    block: int,
     flux: str,
     reverse: bool,
     by: str = "icon-cubic",
@@ -21,11 +22,11 @@ def continuation_errors(
     radius: float | None = 1.0,
     max_stride: int = 5,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Times, and the (times, count) errors of the method `by`.
+    """Times, and the (times, count) errors of the method `by` on that `block` of the seed's initial fields.
 
     `law` replaces the flux by the similar cubic of that name, and `examples` does so in the examples only.
     """
-    fields = random_fields(np.random.default_rng(seed), count)
+    fields = random_fields(np.random.default_rng(seed), block + 1, count)[block]
     similar = generalisation.similar_cubics(FLUXES[flux], fields) if law or examples else {}
     true_flux = similar[law] if law else FLUXES[flux]
     truth = generalisation.records(fields, true_flux)
@@ -35,8 +36,9 @@ def continuation_errors(
     return generalisation.SPACING * numbers, generalisation.errors(numbers, frames, truth, true_flux)
 
 
-def final_profiles(seed: int, count: int, reverse: bool) -> tuple[np.ndarray, np.ndarray]:
+def final_profiles(seed: int, count: int, reverse: bool) -> dict[str, np.ndarray]:
     """The true and predicted frames of sin u - cos u at t = 0.5. A hindcast to t = 0 is solved on to that time."""
     truth = generalisation.records(random_fields(np.random.default_rng(seed), count), sin_cos)
     last = generalisation.continuation(predictor("icon-cubic"), truth, truth, 5, reverse, seed)[1][:, -1]
-    return truth[:, -1], solve(last, sin_cos, [0.5])[:, 0] if reverse else last
+    ends = {"true": truth[:, -1], "predicted": solve(last, sin_cos, [0.5])[:, 0] if reverse else last}
+    return {f"{name} {k}": u for name, frames in ends.items() for k, u in enumerate(frames, start=1)}

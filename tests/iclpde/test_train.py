@@ -18,7 +18,7 @@ from conservation.training.data import Recipe
 from conservation.training.plans import Plan
 from iclpde.cli import run
 
-# A pool lasts two steps, so a pause after three falls inside one.
+# A pool lasts two steps, so a pause after three or five falls inside one.
 PLAN = Plan(
     Architecture("compact", 8, 1, 8, 1, 4, 1, cells=16), Recipe(fluxes=2, reuse=4), 6, 4, "l1", "muon", 1e-2
 )
@@ -40,10 +40,15 @@ def weights(checkpoint):
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(checkpoint.network)])
 
 
-def test_three_steps_and_three_in_a_new_process_equal_six(runs, tmp_path):
-    checkpoints.save(runs[0], tmp_path / "run")
-    assert "step 6/6" in command(tmp_path / "run").communicate(timeout=300)[0]
-    assert np.array_equal(weights(checkpoints.load(tmp_path / "run")), weights(runs[1]))
+def test_a_paused_run_equals_an_unbroken_one_to_the_last_bit(runs, tmp_path):
+    """Both run in processes of their own, since an earlier test may have changed this one's threads."""
+    unbroken, paused = tmp_path / "unbroken", tmp_path / "paused"
+    for path in (unbroken, paused):
+        checkpoints.save(runs[0], path)
+    for path, step in [(unbroken, 6), (paused, 5), (paused, 6)]:
+        assert f"step {step}/6" in command(path, "--until", str(step)).communicate(timeout=300)[0]
+    assert np.array_equal(weights(checkpoints.load(paused)), weights(checkpoints.load(unbroken)))
+    assert np.abs(weights(checkpoints.load(paused)) - weights(runs[1])).max() < 1e-4
     assert np.abs(weights(runs[1]) - weights(runs[0])).max() > 1e-3
 
 

@@ -1,18 +1,19 @@
 """ICON in context: what a prediction may see, and how the error falls with the examples (sections 2.1 and 4.2)."""
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Size
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon._shared import DIFFERENCES, PAPER, beats, counts, curve, level, mean, semilog_plot
-from iclpde.evidence import Evidence, Figure, Plot, Series
+from iclpde.claims.icon import NETWORK, beats, claim, counts, curve, level, mean, profile_plot, semilog_plot
+from iclpde.evidence import Evidence, Figure, Series
 
 
+@claim("icon.causal", "equation (2)", control={"leak": True})
 def causal(seed: int, size: Size, *, leak: bool = False) -> Evidence:
+    """The prediction of a QoI depends on the earlier pairs and on its own condition, and on nothing else."""
     from conservation.experiments.cubics import causal_effects
 
     preset = "paper" if size == Size.FULL else "paper-small"
@@ -34,20 +35,8 @@ def causal(seed: int, size: Size, *, leak: bool = False) -> Evidence:
     )
 
 
-def _profile_plots(seed: int, reverse: bool) -> Iterator[Plot]:
+def _more_examples(seed: int, size: Size, order: int, *, reverse: bool) -> Evidence:
     from conservation.experiments.cubics import profiles
-
-    operators, x = (0.5, -0.5), (np.arange(100) + 0.5) / 100
-    curves = profiles(seed, operators, reverse)
-    for k, operator in enumerate(operators):
-        series = [
-            Series(name, x, u[k], style="predicted" if name.startswith("prediction") else "curve")
-            for name, u in curves.items()
-        ]
-        yield linear_plot(f"profile-{k}", f"$a = b = c = {operator}$ (Figure 5)", "$x$", "$u$", series)
-
-
-def more_examples(seed: int, size: Size, *, reverse: bool, order: int = 1) -> Evidence:
     from conservation.protocols import cubic_grid, score_cubics
 
     grid = np.random.default_rng(seed).permutation(cubic_grid())
@@ -63,38 +52,26 @@ def more_examples(seed: int, size: Size, *, reverse: bool, order: int = 1) -> Ev
         figures.append(mean(f"L{norm} with five examples", errors[-1, k]))
         series = [curve("icon-cubic", x, errors[:, k]), *(level(by, x, others[by][k]) for by in others)]
         plots.append(semilog_plot(f"l{norm}", title, "examples", f"$L^{norm}$ error", series))
-    plots += _profile_plots(seed, reverse) if size != Size.TEST else []
+    for k, (operator, frames) in enumerate(profiles(seed, (0.5, -0.5), reverse).items()):
+        plots.append(profile_plot(f"profile-{k}", f"$a = b = c = {operator}$ (Figure 5)", frames))
     table = counts(
         ("prompts from the 11 x 11 x 11 grid", len(cubics), 133_100),
         ("prompts for flux identification", len(few), "none"),
     )
-    method = f"Each prompt is scored with its first 1 to 5 examples. {DIFFERENCES}"
+    method = f"Each prompt is scored with its first 1 to 5 examples. {NETWORK}"
     return Evidence(figures, plots, [table], method)
 
 
-CLAIMS = [
-    Claim(
-        "icon.causal",
-        "The prediction of a QoI depends on the earlier pairs and on its own condition, and on nothing else.",
-        f"{PAPER}, equation (2)",
-        Origin.PUBLISHED,
-        causal,
-        partial(causal, leak=True),
-    ),
-    Claim(
-        "icon.examples",
-        "On cubics, the forward $L^1$ and $L^2$ errors fall from one example to five.",
-        f"{PAPER}, section 4.2 and Figures 4 and 5",
-        Origin.PUBLISHED,
-        partial(more_examples, reverse=False),
-        partial(more_examples, reverse=False, order=-1),
-    ),
-    Claim(
-        "icon.reverse",
-        "On cubics, the reverse errors, scored through the exact forward operator, fall from one example to five.",
-        f"{PAPER}, section 4.2 and Figures 4 and 5",
-        Origin.PUBLISHED,
-        partial(more_examples, reverse=True),
-        partial(more_examples, reverse=True, order=-1),
-    ),
-]
+@claim("icon.examples", "section 4.2 and Figures 4 and 5", control={"order": -1})
+def forward(seed: int, size: Size, *, order: int = 1) -> Evidence:
+    """On cubics, the forward $L^1$ and $L^2$ errors fall from one example to five."""
+    return _more_examples(seed, size, order, reverse=False)
+
+
+@claim("icon.reverse", "section 4.2 and Figures 4 and 5", control={"order": -1})
+def reverse(seed: int, size: Size, *, order: int = 1) -> Evidence:
+    """On cubics, the reverse errors, scored through the exact forward operator, fall from one example to five."""
+    return _more_examples(seed, size, order, reverse=True)
+
+
+CLAIMS = [causal, forward, reverse]

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Claim, Origin, Size
-from iclpde.claims.icon._shared import METHODS, PAPER, beats, counts, curve, level, mean, semilog_plot
+from iclpde.claim import Size
+from iclpde.claims.icon import METHODS, beats, claim, counts, curve, level, mean, semilog_plot
 from iclpde.evidence import Evidence, Figure
 
 # The loss and the prompts per step. A consistency loss uses each prompt in both directions.
@@ -33,7 +33,18 @@ def _compare(errors: dict[str, np.ndarray]) -> list[Figure]:
     return checks + [mean(f"{way} L1, {name}", values) for (name, way), values in l1.items()]
 
 
+def _control(seed: int, size: Size) -> Evidence:
+    """The consistency arm is the shipped network, and the others predict no change."""
+    from conservation.experiments.cubics import random_cubic_errors
+
+    good, bad = (random_cubic_errors(by, seed, 8, [5]) for by in ("icon-cubic", "hold"))
+    return Evidence(_compare(dict.fromkeys(SET_UPS, bad) | {"consistency 4+4": good}))
+
+
+@claim("icon.losses", "section 4.2 and Figure 4", control=_control)
 def losses(seed: int, size: Size) -> Evidence:
+    """At equal steps, both $L^2$ set-ups reach lower forward and reverse errors than the consistency loss, and
+    ramping up the weight of the consistency loss lowers its reverse error."""
     if size != Size.FULL:
         deferred = f"Trains {len(SET_UPS)} set-ups with {SEEDS} seeds each, for {STEPS} steps."
         return Evidence([], deferred=deferred)
@@ -59,22 +70,4 @@ def losses(seed: int, size: Size) -> Evidence:
     )
 
 
-def losses_control(seed: int, size: Size) -> Evidence:
-    """The consistency arm is the shipped network, and the others predict no change."""
-    from conservation.experiments.cubics import random_cubic_errors
-
-    good, bad = (random_cubic_errors(by, seed, 8, [5]) for by in ("icon-cubic", "hold"))
-    return Evidence(_compare(dict.fromkeys(SET_UPS, bad) | {"consistency 4+4": good}))
-
-
-CLAIMS = [
-    Claim(
-        "icon.losses",
-        "At equal steps, both $L^2$ set-ups reach lower forward and reverse errors than the consistency loss, and "
-        "ramping up the weight of the consistency loss lowers its reverse error.",
-        f"{PAPER}, section 4.2 and Figure 4",
-        Origin.PUBLISHED,
-        losses,
-        losses_control,
-    )
-]
+CLAIMS = [losses]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from iclpde.claim import Claim, Origin, Size
-from iclpde.claims.icon._shared import PAPER, beats, semilog_plot
+from iclpde.claim import Origin, Size
+from iclpde.claims.icon import PAPER, beats, claim, semilog_plot
 from iclpde.evidence import Evidence, Figure, Series, Table, Verdict
 
 WENO, COMPACT, FULL_SIZE = "WENO, 200 steps", "ICON, compact", "ICON, the paper's size"
@@ -23,7 +23,23 @@ def _faster_than_weno(name: str, times: dict[str, np.ndarray]) -> Figure:
     return beats(f"time of {name} over WENO", times[name], times[WENO])
 
 
+def _control(seed: int, size: Size) -> Evidence:
+    """The paper's own timings, of its own WENO."""
+    return Evidence([_faster_than_weno(FULL_SIZE, {name: np.array([ms]) for name, ms in PUBLISHED.items()})])
+
+
+@claim(
+    "icon.timing",
+    "section 4.3 and Table 3, which time their own solver",
+    paper=f"An over-reading of {PAPER}",
+    origin=Origin.OVER_READING,
+    control=_control,
+    expected=Verdict.FAILS,
+    counterexample="One line of 100 cells: 200 steps in a single compiled loop take about a millisecond on a "
+    "CPU core. The paper's table holds for its own solver. ICON's advantage is that it needs no flux.",
+)
 def timing(seed: int, size: Size) -> Evidence:
+    """One ICON inference with five examples is faster than the 200 WENO steps that it replaces, in any WENO code."""
     if size == Size.TEST:
         return Evidence([], deferred="Times each method; tests time nothing.")
     import jax
@@ -45,21 +61,4 @@ def timing(seed: int, size: Size) -> Evidence:
     )
 
 
-def timing_control(seed: int, size: Size) -> Evidence:
-    """The paper's own timings, of its own WENO."""
-    return Evidence([_faster_than_weno(FULL_SIZE, {name: np.array([ms]) for name, ms in PUBLISHED.items()})])
-
-
-CLAIMS = [
-    Claim(
-        "icon.timing",
-        "One ICON inference with five examples is faster than the 200 WENO steps that it replaces, in any WENO code.",
-        f"An over-reading of {PAPER}, section 4.3 and Table 3, which time their own solver",
-        Origin.OVER_READING,
-        timing,
-        timing_control,
-        expected=Verdict.FAILS,
-        counterexample="One line of 100 cells: 200 steps in a single compiled loop take about a millisecond on a "
-        "CPU core. The paper's table holds for its own solver. ICON's advantage is that it needs no flux.",
-    )
-]
+CLAIMS = [timing]

@@ -1,22 +1,28 @@
 """The elliptic proposal's idea on conservation laws: a prompt is a least-squares system for the flux."""
 
-from functools import partial
-
 import numpy as np
 
 from elliptic.experiments.recovery import relative
 from icl_theory import direct_solution, fit_rate, solve_ridge
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size
 from iclpde.claims._evidence import worst
-from iclpde.claims.icon._shared import curve, mean, semilog_plot
+from iclpde.claims.icon import claim, curve, mean, semilog_plot
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
-GAIN = 20  # over the best published error
 LOST = 0.05  # an L1 error at horizon 10 that means a wrong law
 
 
+@claim(
+    "flux.weak-form",
+    "equation (3), applied to conservation laws",
+    paper="Aiad and Han (2026)",
+    origin=Origin.OURS,
+    control={"shuffle": True},
+)
 def weak_system(seed: int, size: Size, *, shuffle: bool = False) -> Evidence:
+    """The weak form of a smooth record is a system $Gz = b$ for the coefficients of the flux, and the constructed
+    transformer solves it."""
     from conservation.experiments.flux import smooth_wave_system
 
     spacings, errors, solver_gaps = [0.01, 0.005, 0.0025], [], []
@@ -40,7 +46,12 @@ def weak_system(seed: int, size: Size, *, shuffle: bool = False) -> Evidence:
     )
 
 
+@claim(
+    "flux.rollout", "rollout protocol", paper="arXiv:2606.12318", origin=Origin.OURS, control={"by": "hold"}
+)
 def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
+    """On all three test fluxes, at horizons 1 and 10, the mean $L^1$ error of flux identification is at least 20
+    times below the best published one, and no prompt is lost."""
     from conservation.protocols import BEST_PUBLISHED, score_rollout
 
     count, figures, plots = size.pick(12, 40, 500), [], []
@@ -48,7 +59,7 @@ def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
         draws = seed if by == "hold" else cell_seed(seed, flux)
         errors = step(score_rollout, method=by, flux=flux, count=count, seed=draws).T
         for horizon, best in zip((1, 10), published, strict=True):
-            figures.append(mean(f"{flux}, L1 at horizon {horizon}", errors[horizon - 1], at_most=best / GAIN))
+            figures.append(mean(f"{flux}, L1 at horizon {horizon}", errors[horizon - 1], at_most=best / 20))
         figures.append(worst(f"{flux}, worst prompt at horizon 10", errors[-1], LOST))
         series = [curve("flux identification", np.arange(1, 11), errors)]
         series.append(Series("best published", [1, 10], published))
@@ -60,23 +71,4 @@ def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
     return Evidence(figures, plots, method=method)
 
 
-CLAIMS = [
-    Claim(
-        "flux.weak-form",
-        "The weak form of a smooth record is a system $Gz = b$ for the coefficients of the flux, and the constructed "
-        "transformer solves it.",
-        "Aiad and Han (2026), equation (3), applied to conservation laws",
-        Origin.OURS,
-        weak_system,
-        partial(weak_system, shuffle=True),
-    ),
-    Claim(
-        "flux.rollout",
-        "On all three test fluxes, at horizons 1 and 10, the mean $L^1$ error of flux identification is at least "
-        f"{GAIN} times below the best published one, and no prompt is lost.",
-        "the rollout protocol and errors of arXiv:2606.12318",
-        Origin.OURS,
-        rollout,
-        partial(rollout, by="hold"),
-    ),
-]
+CLAIMS = [weak_system, rollout]

@@ -1,18 +1,19 @@
 """The WENO (weighted essentially non-oscillatory) scheme, and the random fields that it starts from."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from icl_theory import fit_rate
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon._shared import PAPER, semilog_plot
+from iclpde.claims.icon import claim, semilog_plot
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 
+@claim("weno.order", "section 3", origin=Origin.OURS, control={"averages": False}, proof="weno-coefficients")
 def order(seed: int, size: Size, *, averages: bool = True) -> Evidence:
+    """On smooth cell averages the scheme converges at fifth order. The paper calls it third-order."""
     from conservation.experiments.weno import smooth_wave_error
 
     cells = size.pick([80, 160], [40, 80, 160, 320], [20, 40, 80, 160, 320, 640])
@@ -26,7 +27,15 @@ def order(seed: int, size: Size, *, averages: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "weno.conservation",
+    "section 3",
+    origin=Origin.OURS,
+    control={"boundary": "open"},
+    proof="weno-coefficients",
+)
 def conservation_of_mass(seed: int, size: Size, *, boundary: Any = "periodic") -> Evidence:
+    r"""With periodic ends, $\int u \, dx$ is kept to round-off."""
     from conservation.experiments.weno import mass_drift
 
     count, times, figures, series = size.pick(32, 128, 1024), np.linspace(0.05, 0.5, 10), [], []
@@ -38,7 +47,9 @@ def conservation_of_mass(seed: int, size: Size, *, boundary: Any = "periodic") -
     return Evidence(figures, [plot], method=f"{count} random cubics and fields, through their shocks.")
 
 
+@claim("weno.entropy", "section 3", control={"dissipation": 0.0})
 def entropy(seed: int, size: Size, *, dissipation: float | None = None) -> Evidence:
+    """The scheme converges to the entropy solutions of Riemann problems, for convex and non-convex fluxes."""
     from conservation.experiments.weno import riemann_solutions
 
     every = ["transonic fan", "Burgers shock", "cubic", "Buckley-Leverett"]
@@ -61,7 +72,10 @@ def entropy(seed: int, size: Size, *, dissipation: float | None = None) -> Evide
     return Evidence(figures, plots, method=method)
 
 
+@claim("weno.invariances", "equations (14) and (15)", control={"rescale_flux": False})
 def invariances(seed: int, size: Size, *, rescale_flux: bool = True) -> Evidence:
+    r"""Solutions obey the stride scaling $F_{kf,\tau} = F_{f,k\tau}$ and the change of variables $u = \alpha v +
+    \beta$, and commute with translation and reflection."""
     from conservation.experiments.weno import symmetry_gaps
 
     figures, series = [], []
@@ -77,7 +91,9 @@ def invariances(seed: int, size: Size, *, rescale_flux: bool = True) -> Evidence
     )
 
 
+@claim("fields.covariance", "equation (17)", control={"length_scale": 0.8})
 def covariance(seed: int, size: Size, *, length_scale: float = 1.0) -> Evidence:
+    r"""Before rejection, initial data have mean 0 and covariance $\exp(-(1 - \cos 2\pi(x - x')))$."""
     from conservation.experiments.weno import field_moments
 
     count, x = size.pick(20_000, 100_000, 500_000), np.arange(100) / 100
@@ -95,48 +111,4 @@ def covariance(seed: int, size: Size, *, length_scale: float = 1.0) -> Evidence:
     return Evidence(figures, [plot], method=method)
 
 
-CLAIMS = [
-    Claim(
-        "weno.order",
-        "On smooth cell averages the scheme converges at fifth order. The paper calls it third-order.",
-        f"{PAPER}, section 3",
-        Origin.OURS,
-        order,
-        partial(order, averages=False),
-        proof="weno-coefficients",
-    ),
-    Claim(
-        "weno.conservation",
-        "With periodic ends, $\\int u \\, dx$ is kept to round-off.",
-        f"{PAPER}, section 3",
-        Origin.OURS,
-        conservation_of_mass,
-        partial(conservation_of_mass, boundary="open"),
-        proof="weno-coefficients",
-    ),
-    Claim(
-        "weno.entropy",
-        "The scheme converges to the entropy solutions of Riemann problems, for convex and non-convex fluxes.",
-        f"{PAPER}, section 3",
-        Origin.PUBLISHED,
-        entropy,
-        partial(entropy, dissipation=0.0),
-    ),
-    Claim(
-        "weno.invariances",
-        "Solutions obey the stride scaling $F_{kf,\\tau} = F_{f,k\\tau}$ and the change of variables "
-        "$u = \\alpha v + \\beta$, and commute with translation and reflection.",
-        f"{PAPER}, equations (14) and (15)",
-        Origin.PUBLISHED,
-        invariances,
-        partial(invariances, rescale_flux=False),
-    ),
-    Claim(
-        "fields.covariance",
-        "Before rejection, initial data have mean 0 and covariance $\\exp(-(1 - \\cos 2\\pi(x - x')))$.",
-        f"{PAPER}, equation (17)",
-        Origin.PUBLISHED,
-        covariance,
-        partial(covariance, length_scale=0.8),
-    ),
-]
+CLAIMS = [order, conservation_of_mass, entropy, invariances, covariance]
