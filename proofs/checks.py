@@ -1,11 +1,11 @@
 """Every symbolic check, by the name that the pages use. `python -m proofs.checks` runs them."""
 
-from proofs import encoder_checks, moment_checks, softmax_checks, solver_checks, weno_checks
+from proofs import encoder_checks, learning_checks, moment_checks, softmax_checks, solver_checks, weno_checks
 from proofs.symbolic import Check, holds
 
 CHECKS: dict[str, Check] = {
     check.__name__: check
-    for topic in (encoder_checks, solver_checks, softmax_checks, moment_checks, weno_checks)
+    for topic in (encoder_checks, solver_checks, softmax_checks, moment_checks, learning_checks, weno_checks)
     for check in topic.CHECKS
 }
 
