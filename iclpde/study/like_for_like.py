@@ -22,6 +22,7 @@ class Point(NamedTuple):
     theirs: NDArray
     their_rate: float  # 1/m + 1/n^2 + 1/sqrt(N), which is quoted without a constant
     their_floor: float  # no weights of the one-layer model have a lower risk
+    no_prompt: float  # the risk of always using the mean solution operator
 
 
 def exact_data(rng: Generator, d: int, counts: list[int], pairs: int, tests: int) -> list[Point]:
@@ -31,13 +32,13 @@ def exact_data(rng: Generator, d: int, counts: list[int], pairs: int, tests: int
     long, short = task.prompts(rng, training, TRAINING_PAIRS), task.prompts(rng, unseen, pairs)
     bases = [learn_span(long.loads[:tasks], long.solutions[:tasks]) for tasks in counts]
     alpha, rank = 1 / np.linalg.matrix_norm(T, ord=2).max(), len(bases[-1])
-    power, size = np.sum((T @ task.root) ** 2) / len(T), np.sum(task.root**2) / alpha**2
+    size = np.sum(task.root**2) / alpha**2
     points = []
     for tasks, basis in zip(counts, bases, strict=True):
         predicted = predict_in_span(basis, short.loads, short.solutions, task.root, alpha)
         ours = np.sum((predicted - task.root @ unseen.mT) ** 2, axis=(1, 2))  # the mean over all queries
         theirs = _one_layer_risk(task, training[:tasks], unseen, pairs, 0.0)
-        points.append(_point(ours, span_bound(size, rank, tasks), theirs, power, pairs, tasks))
+        points.append(_point(ours, span_bound(size, rank, tasks), theirs, T @ task.root, pairs, tasks))
     return points
 
 
@@ -52,7 +53,7 @@ def noisy_data(rng: Generator, d: int, tasks: int, lengths: list[int], tests: in
         ours = law.errors(moment, floor, pairs, tests)["ridge"]
         bound = law.ridge_bound(tasks, TRAINING_PAIRS, pairs, tests)
         theirs = _one_layer_risk(task, T, T, pairs, law.sigma)
-        points.append(_point(ours, bound, theirs, law.moment.trace(), pairs, tasks))
+        points.append(_point(ours, bound, theirs, law.T, pairs, tasks))
     return points
 
 
@@ -62,6 +63,8 @@ def _one_layer_risk(task: SineTask, training: NDArray, tests: NDArray, pairs: in
     return fit_baseline(training, F, pairs, sigma, sweeps=SWEEPS).risk(tests, F, pairs, sigma)
 
 
-def _point(ours: NDArray, bound: float, theirs: NDArray, power: float, pairs: int, tasks: int) -> Point:
+def _point(ours: NDArray, bound: float, theirs: NDArray, T: NDArray, pairs: int, tasks: int) -> Point:
+    """T holds the solution operators for whitened loads."""
+    power, spread = np.sum(T**2) / len(T), T.var(axis=0).sum()
     rate = 1 / pairs + 1 / TRAINING_PAIRS**2 + tasks**-0.5
-    return Point(ours / power, bound / power, theirs / power, rate, 2 / (pairs + 2))
+    return Point(ours / power, bound / power, theirs / power, rate, 2 / (pairs + 2), spread / power)

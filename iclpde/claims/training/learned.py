@@ -118,21 +118,22 @@ def prior(seed: int, size: Size, split: bool = True) -> Evidence:
 
 
 def _both_bounds(name: str, title: str, xlabel: str, x: list[int], points: list[Point]) -> Plot:
-    ours, our_bound, theirs, rate, floor = map(np.array, zip(*points, strict=True))
+    ours, our_bound, theirs, rate, floor, no_prompt = map(np.array, zip(*points, strict=True))
     their_bound = rate * np.max(theirs.mean(axis=1) / rate)
     series = [
         *with_bound("Cole et al.", x, theirs, their_bound, "their bound, least constant"),
         Series("proved floor of their model", x, floor, style="predicted", group="Cole et al."),
         *with_bound("ours", x, ours, our_bound, "our bound"),
+        Series("no prompt", x, no_prompt, style="predicted"),
     ]
     return Plot(name, title, xlabel, "relative mean squared error", series)
 
 
 def comparison(seed: int, size: Size, most_tasks: int = 2**20) -> Evidence:
-    rng, tests = np.random.default_rng(seed), size.pick(32, 128, 2048)
+    rng, tests = np.random.default_rng(seed), size.pick(32, 128, 1024)
     exact_d, noisy_d = size.pick((8, 4), (16, 8), (32, 8))
     counts = [N for N in (4, 16, 64, 256, 1024, 4096, 16_384)[: size.pick(5, 6, 7)] if most_tasks >= N]
-    tasks, lengths = min(size.pick(2**14, 2**16, 2**20), most_tasks), [4**power for power in range(7)]
+    tasks, lengths = min(size.pick(2**14, 2**16, 2**18), most_tasks), [4**power for power in range(7)]
     exact, noisy = exact_data(rng, exact_d, counts, 6, tests), noisy_data(rng, noisy_d, tasks, lengths, tests)
     figures = []
     for data, points, compared in [("exact", exact, exact[-1:]), ("noisy", noisy, noisy)]:
@@ -157,7 +158,8 @@ def comparison(seed: int, size: Size, most_tasks: int = 2**20) -> Evidence:
         rf"model at $N = {counts[-1]}$. With 1% noise on $u$, $d = {noisy_d}$ and $N = {tasks}$. The law is then "
         r"uniform on 1,024 drawn tasks, and ours is told $\sigma$ and the loads' covariance. Their model is fitted "
         "to its closed-form risk at the test's own length. Their bound is quoted without a constant, so it is "
-        "drawn with the least one that covers their errors. The floor is $2/(m + 2)$.",
+        "drawn with the least one that covers their errors. The floor is $2/(m + 2)$. "
+        "With no prompt, the mean solution operator is used.",
     )
 
 
@@ -166,7 +168,7 @@ CLAIMS = [
     Claim(
         id="learned.span",
         statement="From exact prompts alone, the learned span has a risk below its proved bound. That risk "
-        "falls as $1/N$, which no learner can beat, and has no term in $1/m$ or $1/n^2$.",
+        "falls as $1/N$, which no learner can beat on every law, and has no term in $1/m$ or $1/n^2$.",
         source=SOURCE,
         origin=Origin.OURS,
         measure=span,
