@@ -11,12 +11,9 @@ Source = Annotated[Path | None, Parameter(name="--from")]
 def claims(*ids: str, source: Source = None) -> None:
     """List the claims: id, expected verdict and source. A claim named by its id is also stated.
 
-    Parameters
-    ----------
-    ids
-        Ids, topics or globs, such as weno.order, weno or "rate.*". The default is every claim.
-    source
-        A Python file that defines CLAIMS, to list instead of the built-in claims.
+    Args:
+        ids: Ids, topics or globs, such as weno.order, weno or "rate.*". The default is every claim.
+        source: A Python file that defines CLAIMS, to list instead of the built-in claims.
     """
     from iclpde.catalogue import select_claims
 

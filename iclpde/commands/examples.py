@@ -8,10 +8,8 @@ SHIPPED = Path(__file__).parents[1] / "examples"
 def examples(folder: Path = Path("examples"), /) -> None:
     """Copy the example inputs into a folder. A file that you have changed there is never replaced.
 
-    Parameters
-    ----------
-    folder
-        Where to put them.
+    Args:
+        folder: Where to put them.
     """
     from iclpde.files.output import write_bytes
 

@@ -27,24 +27,16 @@ def forecast(
 
     Writes frames at the record's spacing, and beside OUT.csv the flux as OUT_flux.csv and a picture as OUT.png.
 
-    Parameters
-    ----------
-    record
-        Frames of u(t, x): a text table, .xlsx, .npz, .mat, NetCDF or HDF5.
-    to
-        The time to reach. A time before the record gives a hindcast.
-    out
-        The predicted frames: .csv, .npz, .mat or .h5.
-    method
-        flux (identification through the solver), the networks icon or icon-cubic, or a checkpoint file.
-    reference
-        Another record of the same law, on the same grid. May be repeated.
-    boundary
-        The default is whichever fits the record better. Open ends have zero gradient.
-    sample
-        Which record of a file that holds several, counting from 0.
-    reference_sample
-        Which record of each reference file to use, or of RECORD if there is no such file. May be repeated.
+    Args:
+        record: Frames of u(t, x): a text table, .xlsx, .npz, .mat, NetCDF or HDF5.
+        to: The time to reach. A time before the record gives a hindcast.
+        out: The predicted frames: .csv, .npz, .mat or .h5.
+        method: flux (identification through the solver), the networks icon or icon-cubic, or a checkpoint file.
+        reference: Another record of the same law, on the same grid. May be repeated.
+        boundary: The default is whichever fits the record better. Open ends have zero gradient.
+        sample: Which record of a file that holds several, counting from 0.
+        reference_sample: Which record of each reference file to use, or of RECORD if there is no such file. May be
+            repeated.
     """
     options = dict(locals())
     options |= asdict(options.pop("layout") or Layout())

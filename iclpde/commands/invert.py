@@ -17,16 +17,11 @@ def invert(
     u may be noisy, and the noise's size need not be known. For a first try, run `iclpde examples demo` and
     then `iclpde invert demo/plate.toml --out plate`.
 
-    Parameters
-    ----------
-    problem
-        The TOML file that names the mesh, the modes and the data.
-    out
-        The folder for result.json, fields.vtu, fields.png and, given new sources, predictions.csv.
-    solver
-        What solves each linear system: a direct solve, or the constructed transformer's doubling head.
-    tags
-        The mesh's array of cell tags that gives the regions, if it has several.
+    Args:
+        problem: The TOML file that names the mesh, the modes and the data.
+        out: The folder for result.json, fields.vtu, fields.png and, given new sources, predictions.csv.
+        solver: What solves each linear system: a direct solve, or the constructed transformer's doubling head.
+        tags: The mesh's array of cell tags that gives the regions, if it has several.
     """
     from iclpde.api.invert import invert
     from iclpde.inversion.summary import describe

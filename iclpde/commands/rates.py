@@ -22,24 +22,15 @@ def rates(
 
     Writes index.html, rates.json, and each plot as PDF and CSV. After an interrupt, the same command resumes.
 
-    Parameters
-    ----------
-    problem
-        The TOML file of your family. Its [data] section is not used.
-    out
-        Folder for the report.
-    target
-        The relative rms error for which to find the prompt length and depth.
-    tasks
-        Random tasks per point. The default is 32, or 256 with --full.
-    full
-        Use publication-size samples and longer prompts.
-    seed
-        The same seed gives the same figures.
-    jobs
-        Local processes. The default is one per core, as far as memory allows.
-    scheduler
-        Address of a Dask scheduler, to run on its workers instead. They must see the same files.
+    Args:
+        problem: The TOML file of your family. Its [data] section is not used.
+        out: Folder for the report.
+        target: The relative rms error for which to find the prompt length and depth.
+        tasks: Random tasks per point. The default is 32, or 256 with --full.
+        full: Use publication-size samples and longer prompts.
+        seed: The same seed gives the same figures.
+        jobs: Local processes. The default is one per core, as far as memory allows.
+        scheduler: Address of a Dask scheduler, to run on its workers instead. They must see the same files.
     """
     options = dict(locals())
     from iclpde.api.rates import rates as measure

@@ -24,30 +24,18 @@ def simulate(
 ) -> None:
     """Solve u_t + f(u)_x = viscosity u_xx by WENO, and write the cell averages as a record.
 
-    Parameters
-    ----------
-    flux
-        A formula in u, such as "u*(1-u)".
-    initial
-        A formula in x, such as "0.5 + 0.3*sin(2*pi*x)" or "where(x < 0.5, 1, 0)".
-    to
-        The time of the last frame.
-    out
-        The record: .csv, .npz, .mat or .h5.
-    cells
-        Number of cells.
-    frames
-        Evenly spaced frames, the one at t = 0 included.
-    left
-        Where the domain starts.
-    length
-        Length of the domain.
-    boundary
-        Open ends have zero gradient.
-    viscosity
-        The coefficient of u_xx.
-    dt
-        The longest time step. The default is a stable one.
+    Args:
+        flux: A formula in u, such as "u*(1-u)".
+        initial: A formula in x, such as "0.5 + 0.3*sin(2*pi*x)" or "where(x < 0.5, 1, 0)".
+        to: The time of the last frame.
+        out: The record: .csv, .npz, .mat or .h5.
+        cells: Number of cells.
+        frames: Evenly spaced frames, the one at t = 0 included.
+        left: Where the domain starts.
+        length: Length of the domain.
+        boundary: Open ends have zero gradient.
+        viscosity: The coefficient of u_xx.
+        dt: The longest time step. The default is a stable one.
     """
     options = dict(locals())
     from iclpde.api import simulate as api

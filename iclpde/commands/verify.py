@@ -26,22 +26,14 @@ def verify(
     Exits with 1 if a verdict contradicts the expected one or a claim crashes.
     After an interrupt, the same command resumes.
 
-    Parameters
-    ----------
-    ids
-        Ids, topics or globs, such as weno.order, weno or "rate.*". The default is every claim.
-    full
-        Use publication-size samples.
-    seed
-        The same seed gives the same figures.
-    jobs
-        Local processes. The default is one per core, as far as memory allows.
-    scheduler
-        Address of a Dask scheduler, to run on its workers instead.
-    out
-        Folder for the report.
-    source
-        A Python file that defines CLAIMS, to run and check instead of the built-in claims.
+    Args:
+        ids: Ids, topics or globs, such as weno.order, weno or "rate.*". The default is every claim.
+        full: Use publication-size samples.
+        seed: The same seed gives the same figures.
+        jobs: Local processes. The default is one per core, as far as memory allows.
+        scheduler: Address of a Dask scheduler, to run on its workers instead.
+        out: Folder for the report.
+        source: A Python file that defines CLAIMS, to run and check instead of the built-in claims.
     """
     from iclpde.api.verify import verify as check_claims
 

@@ -8,28 +8,17 @@ from typing import Literal
 class Layout:
     """How to read a record. Whatever is left out is told from the file.
 
-    Parameters
-    ----------
-    axes
-        t,x if each row of the matrix is a time, or x,t if each is a position.
-    array
-        The array or column that holds u.
-    time
-        The array or column that holds the times.
-    position
-        The array or column that holds the positions.
-    dt
-        The time between frames, for a matrix without times. They then start at 0.
-    dx
-        The width of a cell, for a matrix without positions. The domain then starts at 0.
-    date_format
-        Of the times, such as "%d/%m/%Y %H:%M".
-    sheet
-        The sheet of a workbook.
-    delimiter
-        The character between the cells of a text file, or "tab".
-    decimal
-        The decimal mark. The other one then separates thousands.
+    Args:
+        axes: t,x if each row of the matrix is a time, or x,t if each is a position.
+        array: The array or column that holds u.
+        time: The array or column that holds the times.
+        position: The array or column that holds the positions.
+        dt: The time between frames, for a matrix without times. They then start at 0.
+        dx: The width of a cell, for a matrix without positions. The domain then starts at 0.
+        date_format: Of the times, such as "%d/%m/%Y %H:%M".
+        sheet: The sheet of a workbook.
+        delimiter: The character between the cells of a text file, or "tab".
+        decimal: The decimal mark. The other one then separates thousands.
     """
 
     axes: Literal["t,x", "x,t"] | None = None
