@@ -29,24 +29,30 @@ def frames_in_arrays(path: Path, sample: int | None, layout: Layout) -> Frames:
     sizes = {"t": len(times.values), "x": len(positions.values)}  # 0 where a spacing stands in
     if layout.axes != "x,t" and values.shape == (sizes["t"] - 1, sizes["x"]) != values.shape[::-1]:
         times, sizes["t"] = replace(times, values=times.values[:-1]), len(values)  # PDEBench lists one more
-    fitting = [
-        a + b for a, b in ("tx", "xt") if sizes[a] in (0, len(values)) and sizes[b] in (0, len(values.T))
-    ]
     shown = "tx" if t_along == 0 or x_along == 1 else "xt" if t_along == 1 or x_along == 0 else ""
     hints = [stored.lower(), shown, AXES_BY_NAME.get(u.key.lower(), ""), "" if t or x else "tx"]
-    hints = [layout.axes] if layout.axes else hints + (fitting if len(fitting) == 1 else [])
-    axes = next((way for hint in hints if (way := re.sub("[^tx]", "", hint)) in fitting), None)
-    if axes is None:
-        raise InputError(
-            f"{path}: {u.name!r} could be stored either way round. Give --axes t,x if each row is a time, or x,t."
-            if len(fitting) == 2
-            else f"{path}: {u.name!r} has the shape {u.shape}, which does not fit {sizes['t'] or 'the'} times and "
-            f"{sizes['x'] or 'the'} positions{f' as --axes {layout.axes}' * bool(layout.axes)}."
-        )
+    axes = _orientation(u, values.shape, sizes, layout.axes, hints)
     values = values if axes == "tx" else values.T
     times = times if layout.dt is None else spaced("t", len(values), layout.dt)
     positions = positions if layout.dx is None else spaced("x", len(values.T), layout.dx)
     return Frames(times, positions, values, f"array {u.name!r}, stored as {','.join(axes)}")
+
+
+def _orientation(u: Stored, shape: tuple, sizes: dict[str, int], stated: str | None, hints: list[str]) -> str:
+    """Either "tx" or "xt": as stated, or by the first hint that fits the shape, or the only way that does."""
+    fitting = [a + b for a, b in ("tx", "xt") if sizes[a] in (0, shape[0]) and sizes[b] in (0, shape[1])]
+    for hint in [stated] if stated else hints + fitting * (len(fitting) == 1):
+        if (way := re.sub("[^tx]", "", hint)) in fitting:
+            return way
+    where = f"{u.path}: {u.name!r}"
+    if len(fitting) == 2:
+        raise InputError(
+            f"{where} could be stored either way round. Give --axes t,x if each row is a time, or x,t."
+        )
+    raise InputError(
+        f"{where} has the shape {u.shape}, which does not fit {sizes['t'] or 'the'} times and "
+        f"{sizes['x'] or 'the'} positions{f' as --axes {stated}' if stated else ''}."
+    )
 
 
 def _roles(path: Path, arrays: list[Stored], layout: Layout) -> tuple[Stored | None, Stored | None, Stored]:
@@ -55,18 +61,16 @@ def _roles(path: Path, arrays: list[Stored], layout: Layout) -> tuple[Stored | N
     def find(role: str, stated: str | None, tiers: list[list[Stored]], others: list[Stored]) -> Stored:
         """The stated one; or the best named in the first of the `tiers` that has one; or the only other."""
         named = ([tier[k] for k in best_named(dict(enumerate(a.key for a in tier)), role)] for tier in tiers)
-        found = (
-            [a for a in arrays if stated in (a.name, a.key)] if stated else next(filter(None, named), others)
+        found = next(filter(None, named), others)
+        if stated:
+            found = [a for a in arrays if stated in (a.name, a.key)]
+        if len(found) == 1:
+            return found[0]
+        listed = ", ".join(repr(array.name) for array in (found or arrays)[:12]) or "none"
+        fault = (
+            f"several arrays that could be {role}" if found else f"no array named {stated or role}; it has"
         )
-        if len(found) != 1:
-            listed = ", ".join(repr(array.name) for array in (found or arrays)[:12]) or "none"
-            problem = (
-                f"several arrays that could be {role}"
-                if found
-                else f"no array named {stated or role}; it has"
-            )
-            raise InputError(f"{path} has {problem}: {listed}. Name it with {OPTIONS[role]}.")
-        return found[0]
+        raise InputError(f"{path} has {fault}: {listed}. Name it with {OPTIONS[role]}.")
 
     bounds = {np.array(a.attrs.get("bounds", "")).astype(str).item() for a in arrays}
     matrices = [a for a in arrays if sum(size > 1 for size in a.shape) > 1 and a.key not in bounds]
@@ -104,10 +108,8 @@ def _coordinate(array: Stored | None, dims: list[str]) -> tuple[Axis, int]:
         return Axis(np.empty(0), str, ""), -1
     values, source = np.squeeze(array.read()), f"array {array.name!r}"
     if values.dtype.kind in "mM":
-        values, source = (
-            (values - values.min()) / np.timedelta64(1, "s"),
-            f"{source}, as seconds from {values.min()}",
-        )
+        source += f", as seconds from {values.min()}"
+        values = (values - values.min()) / np.timedelta64(1, "s")
     values, axis = as_numbers(np.asarray(values), f"{array.path}: {array.name!r}"), -1
     if values.ndim == 2:
         axis = 0 if np.all(values == values[:, :1]) else 1 if np.all(values == values[0]) else -1

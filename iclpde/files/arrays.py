@@ -43,29 +43,27 @@ class Stored:
         check_values(self.path, np.broadcast_to(0, self.shape)[index].shape if self.sliceable else self.shape)
         with _unreadable(self.path):
             values = np.asarray(self.fetch(index))
-            low, high = self.attrs.get(
-                "valid_range", (self.attrs.get("valid_min"), self.attrs.get("valid_max"))
-            )
-            if (low is not None or high is not None) and (
-                invalid := np.clip(values, low, high) != values
-            ).any():
-                values = np.where(invalid, np.nan, values)
-            attrs = {
-                key: np.ravel(self.attrs[key])[0] for key in ENCODING if np.size(self.attrs.get(key, []))
-            }
-            if not attrs:
-                return values
-            import xarray
-
-            attrs = {
-                key: value.decode() if isinstance(value, bytes) else value for key, value in attrs.items()
-            }
-            packed = xarray.Dataset({"values": ([*map(str, range(values.ndim))], values, attrs)})
-            return xarray.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
+            low, high = self.attrs.get("valid_range", map(self.attrs.get, ("valid_min", "valid_max")))
+            if low is not None or high is not None:
+                valid = np.clip(values, low, high) == values
+                values = values if valid.all() else np.where(valid, values, np.nan)
+            return _decoded(values, self.attrs)
 
     def numbers(self, index: tuple = ()) -> np.ndarray:
         """As float64, without gaps. An imaginary part at the level of round-off is dropped."""
         return as_numbers(self.read(index), f"{self.path}: {self.name!r}")
+
+
+def _decoded(values: np.ndarray, attrs: Mapping[str, Any]) -> np.ndarray:
+    """By NetCDF's conventions for packing, fill values and dates."""
+    encoding = {key: np.ravel(attrs[key])[0] for key in ENCODING if np.size(attrs.get(key, []))}
+    if not encoding:
+        return values
+    import xarray
+
+    encoding = {key: value.decode() if isinstance(value, bytes) else value for key, value in encoding.items()}
+    packed = xarray.Dataset({"values": ([*map(str, range(values.ndim))], values, encoding)})
+    return xarray.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
 
 
 def as_numbers(values: np.ndarray, where: str) -> np.ndarray:
@@ -88,18 +86,16 @@ def open_arrays(path: Path) -> Iterator[list[Stored]]:
 
     suffix = path.suffix.lower()
     check_file(path)
-    is_hdf5 = suffix in HDF5_SUFFIXES or (
-        suffix not in (".npy", ".npz") and h5py.is_hdf5(path)
-    )  # NetCDF-4 is too
+    # NetCDF-4 and MATLAB's -v7.3 files are HDF5 too.
+    is_hdf5 = suffix in HDF5_SUFFIXES or (suffix not in (".npy", ".npz") and h5py.is_hdf5(path))
     check_file(path, np.inf if is_hdf5 else MAX_ARCHIVE_BYTES)
+    readers = {".npy": _in_npy, ".npz": _in_npz, ".mat": _in_mat}
     with ExitStack() as files:
         with _unreadable(path):
             if is_hdf5:
                 arrays = _in_hdf5(path, files.enter_context(h5py.File(path)), matlab=suffix == ".mat")
             else:
-                arrays = {".npy": _in_npy, ".npz": _in_npz, ".mat": _in_mat}.get(suffix, _in_netcdf)(
-                    path, files
-                )
+                arrays = readers.get(suffix, _in_netcdf)(path, files)
         yield arrays
 
 
@@ -133,9 +129,7 @@ def _in_netcdf(path: Path, files: ExitStack) -> list[Stored]:
     import xarray
 
     variables: Any = files.enter_context(xarray.open_dataset(path, engine="scipy", decode_cf=False)).variables
-    return [
-        Stored(path, name, v.shape, v.__getitem__, True, v.dims, v.attrs) for name, v in variables.items()
-    ]
+    return [Stored(path, key, v.shape, v.__getitem__, True, v.dims, v.attrs) for key, v in variables.items()]
 
 
 def _in_hdf5(path: Path, file: Any, matlab: bool) -> list[Stored]:
@@ -149,9 +143,9 @@ def _in_hdf5(path: Path, file: Any, matlab: bool) -> list[Stored]:
         return values["real"] + 1j * values["imag"] if values.dtype.names == ("real", "imag") else values
 
     def visit(name: str, node: Any) -> None:
-        if getattr(node, "shape", None) is None or b"not a netCDF variable" in np.bytes_(
-            node.attrs.get("NAME", "")
-        ):
+        if getattr(node, "shape", None) is None:  # a group, or an empty dataset
+            return
+        if b"not a netCDF variable" in np.bytes_(node.attrs.get("NAME", "")):  # only a dimension
             return
         if matlab:
             arrays.append(Stored(path, name, node.shape[::-1], lambda index: from_matlab(node, index)))

@@ -49,11 +49,10 @@ def _formats(example: str) -> list[str]:
     example = re.sub(r"(?i)\d+(:[\d:.]+\s*)[ap]m", r"01\1AM", example)  # pandas guesses %p only before noon
     short = re.match(r"\d\d?([-/.])\d\d?\1(?=\d\d(?!\d))", example)  # pandas guesses only four-digit years
     example = f"{short[0]}20{example[short.end() :]}" if short else example
-    orders = (
-        [False] if re.match(r"\d{4}", example) else [True] if re.match(r"\d+\.", example) else [True, False]
-    )
+    year_first, dotted = re.match(r"\d{4}", example), re.match(r"\d+\.", example)
+    day_first = [False] if year_first else [True] if dotted else [True, False]
     with warnings.catch_warnings(action="ignore"):  # where the example itself rules an order out
-        formats = [guess_datetime_format(example, dayfirst=order) or "ISO8601" for order in orders]
+        formats = [guess_datetime_format(example, dayfirst=order) or "ISO8601" for order in day_first]
     return [form.replace("%Y", "%y") if short else form for form in formats]
 
 
@@ -70,9 +69,7 @@ def _from_clock(cells: pd.Series, place: Callable[[int], str]) -> tuple[np.ndarr
         times = pd.to_datetime(cells, format="mixed", errors="coerce")
         times -= times.dt.normalize()
     else:
-        cells = cells.str.replace(
-            r"^(\d+:\d\d\.)", r"0:\1", regex=True
-        )  # a spreadsheet's minutes and seconds
+        cells = cells.str.replace(r"^(\d+:\d\d\.)", r"0:\1", regex=True)  # a spreadsheet's mm:ss.0
         full = cells.where(cells.str.count(":") == 2, cells + ":00").where(cells.str.fullmatch(CLOCK.pattern))
         times = pd.to_timedelta(full, errors="coerce")
     if times.isna().any():

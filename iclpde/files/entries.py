@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -25,10 +26,8 @@ def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple
     # Labels that the places know show which way round it is, and then some places may be missing.
     named = [way for way in ways if any(places.has(v) for k, v in way.labels.items() if k != INDEX)]
     for way in [] if table.doubtful and height != count else named + ways:
-        if len(way.values) == count + 1 and counts(way.values[0]) and not way.labels:
-            way = replace(
-                way, values=way.values[1:], headers=[[f"{k:g}" for k in way.values[0]]]
-            )  # pandas' header
+        if len(way.values) == count + 1 and counts(way.values[0]) and not way.labels:  # pandas' header
+            way = replace(way, values=way.values[1:], headers=[[f"{k:g}" for k in way.values[0]]])
         if len(way.values) == count or way in named:
             way, rows = joined(way, places, way.width - kept)
             if not way.width:
@@ -36,24 +35,24 @@ def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple
                     f"{way.source} holds only positions or labels. Add a column of {key} per pair."
                 )
             return way, rows
-    hint = "Give a row for every node of the mesh file, boundary and unused ones included, or list `sensors`."
-    if table.doubtful or (table.lost and height == count - 1):
-        hint = table.lost
-    elif strays := [
-        k
-        for v in table.labels.values()
-        for w in places.labels.values()
-        if v.isin(w).any()
-        for k in v.difference(w)
-    ]:
-        hint = f"{str(strays[0])!r} is none of them."
-    elif places.kind == "sensors":
-        hint = "Give a row per sensor, in the order of `sensors` or with their labels."
-    elif problem.cells:
-        hint = "Check `cells` and `element`, which set the nodes of a built-in mesh, or list `sensors`."
+    hint = _size_hint(problem, table, places)
     raise InputError(
         f"{table.source} has {height} rows of {width}, but there are {count} {places.kind}. {hint}"
     )
+
+
+def _size_hint(problem: ProblemFile, table: Table, places: Places) -> str:
+    """The likeliest reason why the table does not have a row per place."""
+    if table.doubtful or (table.lost and len(table.values) == len(places.points) - 1):
+        return table.lost
+    for own, theirs in product(table.labels.values(), places.labels.values()):
+        if own.isin(theirs).any() and len(strays := own.difference(theirs)):
+            return f"{str(strays[0])!r} is none of them."
+    if places.kind == "sensors":
+        return "Give a row per sensor, in the order of `sensors` or with their labels."
+    if problem.cells:
+        return "Check `cells` and `element`, which set the nodes of a built-in mesh, or list `sensors`."
+    return "Give a row for every node of the mesh file, boundary and unused ones included, or list `sensors`."
 
 
 def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
@@ -62,10 +61,9 @@ def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
     axes = domain.axes
     if table.doubtful:
         raise InputError(table.lost)
-    in_rows = table.width != len(table.values) == len(axes) and not (
-        named_axes(table) or _in_space(table, axes)
-    )
-    table = table.transposed() if (in_rows if entry.transpose is None else entry.transpose) else table
+    in_columns = table.width == len(axes) or named_axes(table) or _in_space(table, axes)
+    if entry.transpose or (entry.transpose is None and len(table.values) == len(axes) and not in_columns):
+        table = table.transposed()
     columns = list(range(len(entry.columns))) or coordinate_columns(table, axes)
     if not columns:
         if table.width > len(axes) and len(table.values) > 2 and is_permutation(table.values[:, 0]):
@@ -86,10 +84,8 @@ def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
         if entry.label is None and not (values % 1).any() and len(set(values)) == len(values):
             labels[plain(heading)] = as_labels(values)
     names = [repr(table.headers[0][k]) if table.headers else f"column {k + 1}" for k in columns]
-    reading = (
-        f"{len(points):,} sensors from {table.source} ({', '.join(domain.axis_names)} = {', '.join(names)})"
-    )
-    return Places("sensors", points, axes, labels), reading
+    choice = f"{', '.join(domain.axis_names)} = {', '.join(names)}"
+    return Places("sensors", points, axes, labels), f"{len(points):,} sensors from {table.source} ({choice})"
 
 
 def _in_space(table: Table, axes: list[int]) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from itertools import product, takewhile
+from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -28,9 +28,8 @@ def named_axes(table: Table, loosely: bool = False) -> dict[int, int]:
     """The column of each coordinate that a header names once, in the first vocabulary that names most."""
     form, found = r"(.*[\W_])?({})([\W_].*)?" if loosely else _HEADING, []
     for names, vocabulary in product(table.headers, _LOOSE if loosely else VOCABULARIES):
-        columns = [
-            [k for k, n in enumerate(names) if re.fullmatch(form.format(w), plain(n))] for w in vocabulary
-        ]
+        patterns = [re.compile(form.format(word)) for word in vocabulary]
+        columns = [[k for k, name in enumerate(names) if p.fullmatch(plain(name))] for p in patterns]
         found.append({axis: k[0] for axis, k in enumerate(columns) if len(k) == 1})
     return max(found, key=len, default={})
 
@@ -72,9 +71,7 @@ def joined(table: Table, places: Places, spare: int) -> tuple[Table, Indices]:
                 f"{table.source}: its coordinates, which span {spans[0]}, are not those of the {places.kind}, which "
                 f"span {spans[1]}. Check their units, or list the pairs' `columns`."
             )
-        extras = [
-            k for names in table.headers for k, name in enumerate(names) if _EXTRAS.fullmatch(plain(name))
-        ]
+        extras = [k for row in table.headers for k, name in enumerate(row) if _EXTRAS.fullmatch(plain(name))]
         return table.without([*named_axes(table).values(), *extras]).saying("rows by their coordinates"), rows
     # Constant coordinates may be there too.
     for axes in ([0, 1, 2], [0, 1][: 2 * (places.axes == [0])], places.axes):
@@ -102,10 +99,8 @@ def _rows_at(coordinates: Array, points: Array) -> Indices | None:
 def partners(f: Table, u: Table) -> list[int]:
     """The column of f for each column of u: that of the same name, or else that in the same place."""
     spellings: list[Callable[[str], str]] = [str.strip, plain]
-    headers = [
-        ([*map(spell, one)], [*map(spell, other)])
-        for spell, one, other in product(spellings, f.headers, u.headers)
-    ]
+    every_way = product(spellings, f.headers, u.headers)
+    headers = [([*map(spell, one)], [*map(spell, other)]) for spell, one, other in every_way]
     headers += [(_differences(one), _differences(other)) for one, other in headers]
     headers = [names for names in headers if all(len(set(row)) == len(row) for row in names)]
     for in_f, in_u in headers:
@@ -123,14 +118,7 @@ def partners(f: Table, u: Table) -> list[int]:
 
 def _differences(names: list[str]) -> list[str]:
     """Without the start and the end that they all share, so that f_2 matches u_2."""
-    start, end = (
-        len(
-            [
-                *takewhile(
-                    lambda letters: len({*letters}) == 1, zip(*(name[::way] for name in names), strict=False)
-                )
-            ]
-        )
-        for way in (1, -1)
-    )
-    return [name[start : len(name) - end] for name in names]
+    for end, rest in [(0, slice(1, None)), (-1, slice(None, -1))]:
+        while all(names) and len({name[end] for name in names}) == 1:
+            names = [name[rest] for name in names]
+    return names

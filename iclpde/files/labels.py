@@ -34,9 +34,8 @@ def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
     """The heading that decides, if any does, and the row of each place: -1 if it has none."""
     in_order, theirs = np.arange(len(places.points)), places.labels
     # Names count before row numbers. A column with repeats holds remarks, unless there is no other.
-    own = {
-        key: labels for key, labels in table.labels.items() if key != INDEX and labels.is_unique
-    } or table.labels
+    unique = {key: labels for key, labels in table.labels.items() if key != INDEX and labels.is_unique}
+    own = unique or table.labels
 
     def orders(key: str, name: str) -> list[Indices]:
         if not own[key].is_unique or not _within(own[key], theirs[name]):
@@ -79,11 +78,8 @@ def _doubt(key: str, labels: pd.Index, kind: str, theirs: list[pd.Index]) -> str
             strays = labels[~labels.isin(other)]
             return f"{str(strays[0])!r} is none of the {kind}" if len(strays) else f"two {kind} share a label"
     # Nodes are numbered by their place in the mesh file. Sensors without labels may or may not be.
-    if (
-        labels.dtype.kind == "i"
-        and _shuffled(labels)
-        and is_permutation(_numbers(labels)) == (kind == "sensors")
-    ):
+    out_of_order = labels.dtype.kind == "i" and _shuffled(labels)
+    if out_of_order and is_permutation(_numbers(labels)) == (kind == "sensors"):
         return f"its rows have numbers out of order, but the {kind} have no such numbers"
     return ""
 
@@ -103,10 +99,9 @@ def _within(labels: pd.Index, others: pd.Index) -> bool:
 
 def _numbers(labels: pd.Index) -> Array:
     """The last number in each label, or NaN."""
-    numbers = (
-        labels if labels.dtype.kind == "i" else labels.astype(str).str.extract(r"(\d+)\D*$", expand=False)
-    )
-    return np.asarray(numbers.astype(float))
+    if labels.dtype.kind != "i":
+        labels = labels.astype(str).str.extract(r"(\d+)\D*$", expand=False)
+    return np.asarray(labels.astype(float))
 
 
 def _shuffled(labels: pd.Index) -> bool:

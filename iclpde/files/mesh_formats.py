@@ -7,7 +7,8 @@ from pathlib import Path
 
 import meshio
 import numpy as np
-from meshio import abaqus
+from meshio._common import num_nodes_per_cell
+from meshio.abaqus._abaqus import abaqus_to_meshio_type, read_buffer
 from meshio.gmsh import _gmsh41
 from meshio.gmsh import main as gmsh
 
@@ -61,31 +62,30 @@ def _read_msh(path: Path) -> meshio.Mesh:
             )
         mesh, reader = meshio.read(path, "gmsh"), gmsh._readers.get(version) or gmsh._readers[version[0]]
         next(line for line in file if line.strip() == b"$Nodes")
-        tags = (
-            reader._read_nodes(file, is_ascii, size)[1] + 1
-            if reader is _gmsh41
-            else reader._read_nodes(file, is_ascii)[1]
-        )
+        if reader is _gmsh41:
+            tags = reader._read_nodes(file, is_ascii, size)[1] + 1
+        else:
+            tags = reader._read_nodes(file, is_ascii)[1]
     mesh.point_data[NODE_NUMBERS] = tags.astype(int)
     return mesh
 
 
+def _abaqus_text(path: Path) -> str:
+    """Without comments, and with each included file in its place."""
+    text = re.sub(r"(?m)^\*\*.*\n?", "", path.read_text(encoding="utf-8-sig", errors="replace"))
+    return _INCLUDE.sub(lambda line: _abaqus_text(path.parent / line[1]), text)
+
+
 def _read_abaqus(path: Path) -> meshio.Mesh:
     """Sets that are listed on their own come first, since those on *ELEMENT lines are often the mesher's."""
-
-    def text_of(file: Path) -> str:
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
-        return _INCLUDE.sub(lambda line: text_of(file.parent / line[1]), re.sub(r"(?m)^\*\*.*\n?", "", text))
-
     nodes, elements = "", ""
     numbers: list[np.ndarray] = []  # of the cells, block by block
     sets: dict[str, dict[str, list[int]]] = {"ELSET": {}, "ELEMENT": {}}
-    for line, body in re.findall(r"(?m)^\*(.*)\n?((?:[^*\n].*\n?|\n)*)", text_of(path) + "\n"):
-        keyword, *settings = (word.strip() for word in line.split(","))
-        options = {
-            key.strip().upper(): value.strip(' "') for key, _, value in (s.partition("=") for s in settings)
-        }
-        keyword, words = keyword.upper(), body.replace(",", " ").split()
+    for line, body in re.findall(r"(?m)^\*(.*)\n?((?:[^*\n].*\n?|\n)*)", _abaqus_text(path) + "\n"):
+        keyword, *settings = line.split(",")
+        pairs = (setting.strip().partition("=") for setting in settings)
+        options = {key.strip().upper(): value.strip(' "') for key, _, value in pairs}
+        keyword, words = keyword.strip().upper(), body.replace(",", " ").split()
         if keyword == "NODE":
             nodes += body
         elif keyword == "INSTANCE" and words:
@@ -97,27 +97,23 @@ def _read_abaqus(path: Path) -> meshio.Mesh:
             for pattern, known in _SAME_SHAPE.items():
                 kind = re.sub(pattern, known, kind)
             elements += f"*ELEMENT,TYPE={kind}\n{body}"
-            corners = meshio._common.num_nodes_per_cell[
-                abaqus._abaqus.abaqus_to_meshio_type.get(kind, "vertex")
-            ]
+            corners = num_nodes_per_cell[abaqus_to_meshio_type.get(kind, "vertex")]
             numbers.append(np.array(words[:: corners + 1], int))
             sets[keyword].setdefault(options.get("ELSET", ""), []).extend(numbers[-1])
-        elif keyword == "ELSET":
+        elif keyword == "ELSET" and "GENERATE" in options:
             members = sets[keyword].setdefault(options["ELSET"], [])
-            if "GENERATE" in options:
-                for first, last, *step in (
-                    [*map(int, row.replace(",", " ").split())] for row in body.split("\n") if row.strip()
-                ):
-                    members += range(first, last + 1, *step)
-            else:
-                named = {name.upper(): cells for group in sets.values() for name, cells in group.items()}
-                members += [
-                    k for word in words for k in ([int(word)] if word.isdigit() else named[word.upper()])
-                ]
+            for row in filter(str.strip, body.split("\n")):
+                first, last, *step = map(int, row.replace(",", " ").split())
+                members += range(first, last + 1, *step)
+        elif keyword == "ELSET":  # of cells and other sets
+            members = sets[keyword].setdefault(options["ELSET"], [])
+            named = {name.upper(): cells for group in sets.values() for name, cells in group.items()}
+            for word in words:
+                members += [int(word)] if word.isdigit() else named[word.upper()]
     tags = np.array([row.partition(",")[0] for row in nodes.split("\n") if row.strip()], int)
     if len(np.unique(tags)) < len(tags):
         raise InputError(f"{path} uses a node number twice, as for several parts. Merge them into one part.")
-    mesh = abaqus._abaqus.read_buffer(io.StringIO(f"*NODE\n{nodes}{elements}"))
+    mesh = read_buffer(io.StringIO(f"*NODE\n{nodes}{elements}"))
     mesh.point_data[NODE_NUMBERS] = tags
     for name in filter(None, sets["ELSET"] | sets["ELEMENT"]):
         members = [k for group in sets.values() for k in group.get(name, [])]

@@ -70,18 +70,16 @@ def write_text(path: PathLike, text: str, *, inputs: Iterable[PathLike] = ()) ->
     write_bytes(path, text.encode(), inputs=inputs)
 
 
-def write_json(path: PathLike, value: Any, *, inputs: Iterable[PathLike] = ()) -> None:
-    write_text(path, json_text(value), inputs=inputs)
+def write_json(path: PathLike, value: Any) -> None:
+    write_text(path, json_text(value))
 
 
 def json_text(value: Any) -> str:
     return json.dumps(plain(value), indent=2, allow_nan=False) + "\n"
 
 
-def write_csv(
-    path: PathLike, header: Sequence[Any], rows: Iterable[Iterable[Any]], *, inputs: Iterable[PathLike] = ()
-) -> None:
-    write_text(path, csv_text(header, rows), inputs=inputs)
+def write_csv(path: PathLike, header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> None:
+    write_text(path, csv_text(header, rows))
 
 
 def csv_text(header: Sequence[Any], rows: Iterable[Iterable[Any]]) -> str:

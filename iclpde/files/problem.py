@@ -18,7 +18,7 @@ from elliptic.refinement import Refinement
 from elliptic.space import Field, Space
 from iclpde.files.meshes import Domain, built_in_domain, read_domain
 from iclpde.files.output import PathLike
-from iclpde.files.schema import MAX_COEFFICIENTS, Data, Expansion, Keys, listed, read_toml, validated, where
+from iclpde.files.schema import MAX_COEFFICIENTS, Expansion, Keys, listed, read_toml, validated, where
 from iclpde.formula import Formula, parse_formula
 from iclpde_errors import InputError
 
@@ -79,18 +79,16 @@ class ProblemFile:
     @property
     def reading(self) -> str:
         """How the mesh was read."""
-        tags = (
-            [self.domain.regions.source] if any(label.startswith("region ") for label in self.labels) else []
+        tagged = any(label.startswith("region ") for label in self.labels)
+        return (
+            f"Read {self.domain.reading}{f', regions from {self.domain.regions.source}' if tagged else ''}."
         )
-        return f"Read {', regions from '.join([self.domain.reading, *tags])}."
 
     @property
     def inputs(self) -> list[Path]:
         """Every file that the problem names, which no output may replace."""
-        names = [
-            self.keys.mesh,
-            *(v.get("file") if isinstance(v, dict) else v for v in asdict(self.data).values()),
-        ]
+        entries = asdict(self.data).values()
+        names = [self.keys.mesh, *(e.get("file") if isinstance(e, dict) else e for e in entries)]
         return [self.path, *(self.locate(name) for name in names if isinstance(name, str | os.PathLike))]
 
     def locate(self, name: PathLike) -> Path:
@@ -107,9 +105,8 @@ class ProblemFile:
             raise InputError(f"{self.where(key, section)}: {error}") from None
 
     def _modes(self, part: str, section: Expansion) -> list[tuple[str, Field]]:
-        modes: list[tuple[str, Field]] = [
-            (str(text), self.formula(text, "modes", part)) for text in listed(section.modes)
-        ]
+        modes: list[tuple[str, Field]] = []
+        modes += [(str(text), self.formula(text, "modes", part)) for text in listed(section.modes)]
         if names := [str(name) for name in listed(section.regions)]:
             regions = self.domain.regions.select(names, self.where("regions", part))
             modes += [(f"region {name}", cells.astype(np.float64)) for name, cells in regions.items()]
@@ -160,10 +157,8 @@ def read_problem(
     """From a TOML file, or from a dictionary with the same keys. The other arguments replace its entries."""
     path = Path("The problem" if isinstance(problem, Mapping) else problem)
     keys = validated(problem if isinstance(problem, Mapping) else read_toml(path), Keys, str(path))
-    keys = replace(
-        keys,
-        data=Data(**asdict(keys.data) | {key: value for key, value in data.items() if value is not None}),
-    )
+    given = {key: value for key, value in data.items() if value is not None}
+    keys = replace(keys, data=replace(keys.data, **given))
     cells, element = keys.cells if cells is None else cells, keys.element and keys.element.strip().upper()
     if (name := str(keys.mesh).strip().lower()) in DOMAINS:
         cells = DEFAULT_CELLS[name] if cells is None else cells

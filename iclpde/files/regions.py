@@ -47,54 +47,44 @@ class Regions:
 
 def regions_of(mesh: meshio.Mesh, dimension: int, tags: str | None, kept: Callable[[Mask], Mask]) -> Regions:
     """`tags` names the array to use. `kept` carries a mask of the file's cells to the cells that are used."""
-    blocks = [k for k, block in enumerate(mesh.cells) if block.dim == dimension and len(block)]
-    arrays = {
-        key: np.concatenate([data[k] for k in blocks]).squeeze() for key, data in mesh.cell_data.items()
-    }
-    arrays = {
-        key: v for key, v in arrays.items() if v.ndim == 1 and v.dtype.kind in "biuf" and not (v % 1).any()
-    }
-    sets = {
-        key.removeprefix("skfem:s:"): values > 0
-        for key, values in arrays.items()
-        if key.startswith("skfem:s:")
-    }
-    for name, members in mesh.cell_sets.items():
-        if not name.startswith("gmsh:"):
-            chosen: list = [[] if members[k] is None else members[k] for k in blocks]
-            sets[name] = np.concatenate(
-                [np.isin(np.arange(len(mesh.cells[k])), c) for k, c in zip(blocks, chosen, strict=True)]
-            )
+    sets, arrays = _groups(mesh, dimension)
     cells = {name: kept(mask) for name, mask in sets.items() if mask.any()}
-    arrays = {
-        key: v for key, v in arrays.items() if not key.startswith("skfem:") and len(np.unique(v)) <= MOST_TAGS
-    }
     if tags is not None and tags not in arrays:
-        raise InputError(
-            f"The mesh has no array of cell tags {tags!r}. It has {', '.join(map(repr, arrays)) or 'none'}."
-        )
-    keys = (
-        [tags]
-        if tags
-        else ["gmsh:physical"]
-        if "gmsh:physical" in arrays
-        else []
-        if cells
-        else _telling(arrays)
-    )
-    if len(keys) != 1:
-        return Regions(cells, _tiling(cells), "its sets", tuple(keys))
+        known = ", ".join(map(repr, arrays)) or "none"
+        raise InputError(f"The mesh has no array of cell tags {tags!r}. It has {known}.")
+    key = tags or "gmsh:physical"
+    if key not in arrays:
+        candidates = [] if cells else _telling(arrays)
+        if len(candidates) != 1:
+            return Regions(cells, _tiling(cells), "its sets", tuple(candidates))
+        key = candidates[0]
     names = {
         int(tag[0]): name for name, tag in mesh.field_data.items() if np.array_equal(tag[1:], [dimension])
     }
-    numbers = np.unique(arrays[keys[0]]).astype(int).tolist()
-    for number in numbers:
-        cells[str(number)] = cells.setdefault(names.get(number, str(number)), kept(arrays[keys[0]] == number))
-    return Regions(
-        cells,
-        _tiling({(name := names.get(k, str(k))): cells[name] for k in numbers}),
-        f"the array {keys[0]!r}",
-    )
+    tagged = {}
+    for number in np.unique(arrays[key]).astype(int).tolist():  # a named region also answers to its number
+        name = names.get(number, str(number))
+        cells[str(number)] = tagged[name] = cells.setdefault(name, kept(arrays[key] == number))
+    return Regions(cells, _tiling(tagged), f"the array {key!r}")
+
+
+def _groups(mesh: meshio.Mesh, dimension: int) -> tuple[dict[str, Mask], dict[str, np.ndarray]]:
+    """The sets, and the arrays that could hold tags, over the file's cells of this dimension."""
+    blocks = [k for k, block in enumerate(mesh.cells) if block.dim == dimension and len(block)]
+    sets, arrays = {}, {}
+    for key, data in mesh.cell_data.items():
+        values = np.concatenate([data[k] for k in blocks]).squeeze()
+        if values.ndim != 1 or values.dtype.kind not in "biuf" or (values % 1).any():
+            continue
+        if key.startswith("skfem:s:"):  # how scikit-fem saves a subdomain
+            sets[key.removeprefix("skfem:s:")] = values > 0
+        elif not key.startswith("skfem:") and len(np.unique(values)) <= MOST_TAGS:
+            arrays[key] = values
+    for name, members in mesh.cell_sets.items():
+        if not name.startswith("gmsh:"):
+            chosen = [[] if indices is None else indices for indices in members]
+            sets[name] = np.concatenate([np.isin(np.arange(len(mesh.cells[k])), chosen[k]) for k in blocks])
+    return sets, arrays
 
 
 def _telling(arrays: dict[str, np.ndarray]) -> list[str]:

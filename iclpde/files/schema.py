@@ -100,17 +100,16 @@ def validated[S: Section](values: Mapping[str, Any], kind: type[S], source: str)
         return msgspec.convert(_in_lower_case(values, source), kind, strict=False)
     except msgspec.ValidationError as error:
         fault, _, at = str(error).partition(" - at ")
-        path = [name.replace("v", "V") if name == "v" else name for name in re.findall(r"\.(\w+)", at)]
-        if not (field := re.fullmatch("Object (contains unknown|missing required) field `(.*)`", fault)):
-            raise InputError(
-                f"{where(source, path[-1], *path[:-1])}: {fault.replace(' | null', '')}."
-            ) from None
-        place = where(source, field[2], *path)
-        if field[1] == "missing required":
-            raise InputError(f"{place} is missing.") from None
-        raise InputError(
-            f"{place} is not a known key. {_hint(field[2], SECTIONS[path[0]] if path else kind)}"
-        ) from None
+        path = ["V" if name == "v" else name for name in re.findall(r"\.(\w+)", at)]
+        match fault.split("`"):
+            case ["Object missing required field ", key, ""]:
+                message = f"{where(source, key, *path)} is missing."
+            case ["Object contains unknown field ", key, *_]:
+                hint = _hint(key, SECTIONS[path[0]] if path else kind)
+                message = f"{where(source, key, *path)} is not a known key. {hint}"
+            case _:
+                message = f"{where(source, path[-1], *path[:-1])}: {fault.replace(' | null', '')}."
+        raise InputError(message) from None
 
 
 def where(source: str, key: str, section: str = "") -> str:
@@ -136,6 +135,5 @@ def _hint(typed: str, kind: type[Section]) -> str:
     if homes and kind is not TableEntry:
         return f"It belongs {' or '.join(f'under [{name}]' if name else 'above the first section' for name in homes)}."
     close = difflib.get_close_matches(typed, kind.__struct_fields__, n=1)
-    return (
-        f"Did you mean `{close[0]}`? " if close else ""
-    ) + f"The keys here are {', '.join(kind.__struct_fields__)}."
+    guess = f"Did you mean `{close[0]}`? " if close else ""
+    return f"{guess}The keys here are {', '.join(kind.__struct_fields__)}."

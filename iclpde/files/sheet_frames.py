@@ -16,20 +16,17 @@ from iclpde.files.sheets import Sheet
 from iclpde.files.tables import counts, doubt, has_index
 from iclpde_errors import InputError
 
-_LABEL = re.compile(
-    r"([^\d.,+\N{MINUS SIGN}-]*)(.*\d\.?)(\D*)"
-)  # a prefix such as "x=", a number, and a unit
+# A prefix such as "x=", a number, and a unit.
+_LABEL = re.compile(r"([^\d.,+\N{MINUS SIGN}-]*)(.*\d\.?)(\D*)")
 
 
 def frames_in_sheet(sheet: Sheet, layout: Layout) -> Frames:
     sheet = _with_one_time_column(sheet)
-    headers = sheet.headers
-    if has_index(sheet) and any(axis_named(cell) for cells in headers.values() for cell in cells[1:]):
+    if has_index(sheet) and any(axis_named(cell) for cells in sheet.headers.values() for cell in cells[1:]):
         sheet = replace(sheet, body=sheet.body.iloc[:, 1:])
     names = [cells for cells in sheet.headers.values() if layout.time in cells or not _are_labels(cells)]
-    names.sort(
-        key=lambda cells: sum(bool(axis_named(c)) or c in (layout.time, layout.position) for c in cells)
-    )
+    stated = layout.time, layout.position
+    names.sort(key=lambda cells: sum(bool(axis_named(cell)) or cell in stated for cell in cells))
     return (_from_points(sheet, names[-1], layout) if names else None) or _from_matrix(sheet, layout)
 
 
@@ -138,14 +135,7 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     has_corner = row and not _LABEL.fullmatch(corner) and (labelled or not corner)
     columns = list(body.columns[1:] if named or has_corner or not steps[down] else body.columns)
     u = sheet.numbers(columns)
-    rises = np.diff(np.unique(u[1:, 0]))
-    if (
-        len(columns) == body.shape[1]
-        and not layout.axes
-        and len(rises) > 1
-        and np.allclose(rises, rises[0])
-        and (np.diff(u[1:, 0]) >= 0).all()
-    ):
+    if len(columns) == body.shape[1] and not layout.axes and _rises_evenly(u[1:, 0]):
         raise InputError(
             f"{path}: its first column rises evenly, as times do. If it holds them, give --axes t,x and no --dt. "
             "If it holds u, give --axes t,x too."
@@ -165,6 +155,11 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     return Frames(rows, header, u, "the matrix") if down == "t" else Frames(header, rows, u.T, "the matrix")
 
 
+def _rises_evenly(values: np.ndarray) -> bool:
+    rises = np.diff(np.unique(values))
+    return len(rises) > 1 and np.allclose(rises, rises[0]) and bool((np.diff(values) >= 0).all())
+
+
 def _header_axis(sheet: Sheet, row: int, labels: list[str], name: str, layout: Layout) -> Axis:
     def place(index: int) -> str:
         return sheet.place(row, sheet.body.columns[index + 1])
@@ -175,9 +170,7 @@ def _header_axis(sheet: Sheet, row: int, labels: list[str], name: str, layout: L
     hyphened = all(re.match(r"[A-Za-z]+-\d", label) for label in labels)  # T-5 is not at -5
     tidy = [label.replace("-", "", 1) if hyphened else label for label in labels]
     matches = [_LABEL.fullmatch(re.sub(r"(^X|\de)\.(?=\d)", r"\1-", label)) for label in tidy]
-    parts = [
-        match.groups() if match else ("", label, "") for match, label in zip(matches, labels, strict=True)
-    ]
+    parts = [m.groups() if m else ("", label, "") for m, label in zip(matches, labels, strict=True)]
     prefix, unit = mode([(a, b) for a, _, b in parts] or [("", "")])
     numerals = [numeral if (a, b) == (prefix, unit) else f"{a}{numeral}{b}?" for a, numeral, b in parts]
     mark = layout.decimal or decimal_mark(numerals) or sheet.decimal

@@ -63,9 +63,8 @@ class Sheet:
         values[:, ~plain] = odd.map(to_number, mark=self.decimal, stated=self.stated)
         if not np.isfinite(values).all():
             i, j = np.argwhere(~np.isfinite(values))[0]
-            raise InputError(
-                f"{self.place(cells.index[i], columns[j])}: the cell {fault(str(cells.iat[i, j]))}"
-            )
+            place = self.place(cells.index[i], columns[j])
+            raise InputError(f"{place}: the cell {fault(str(cells.iat[i, j]))}")
         return values
 
 
@@ -98,22 +97,19 @@ def sheet_in(path: Path, lines: list[str], delimiter: str, choices: str, decimal
 
     marked = (cell for row, line in data.items() if _has_mark(line, delimiter) for cell in cells(row))
     mark = decimal or decimal_mark(marked)
-    if (
-        not mark and delimiter == ";"
-    ):  # where commas are decimal, 1.200 beside 980 may well be a thousand and more
+    if not mark and delimiter == ";":
+        # Where commas are decimal, 1.200 beside 980 may well be a thousand and more.
         text = "\n".join(data.values())
-        mark = (
-            "," if "," in text or all(re.search(rf";{cell}(;|\n|$)", text) for cell in _NEAR_1000) else None
-        )
+        if "," in text or all(re.search(rf";{cell}(;|\n|$)", text) for cell in _NEAR_1000):
+            mark = ","
     body = _parse(path, data, delimiter, mark, pattern.width)
     # A column under a name stays even if it has no values, so that its gaps are reported.
     names = [found for found in above.values() if len(found) == len(sample[0]) or is_value(found[-1])]
     last = max([pattern.width, *(_width(found) for found in names if "-" not in pattern.kinds(found)[1:])])
     named = {k for found in names if _width(found) == last for k, cell in enumerate(found, 1) if cell}
     body = body.reindex(columns=range(1, max(last, body.shape[1]) + 1), fill_value="")
-    blank = [
-        k for k in body.select_dtypes(exclude="number") if k not in named and not body[k].str.strip().any()
-    ]
+    unnamed = [k for k in body.select_dtypes(exclude="number") if k not in named]
+    blank = [k for k in unnamed if not body[k].str.strip().any()]
     skipped = {row: cells(row) for row in set(range(1, len(lines) + 1)).difference(data, comments, above)}
     choices += ", decimal commas" * (mark == ",")
     return Sheet(path, body.drop(columns=blank), above, skipped, comments, choices, mark, bool(decimal))
@@ -143,9 +139,8 @@ class _Pattern:
             """Values are a header after "name" or an empty corner, as years above named rows are."""
             corner = _at(row(k), self.first).lower()
             if self.first not in self.numeric:
-                return bool(LABEL.fullmatch(corner)) and (
-                    bool(corner) or not k or _width(row(k - 1)) < self.width
-                )
+                under_header = not corner and k > 0 and _width(row(k - 1)) >= self.width
+                return bool(LABEL.fullmatch(corner)) and not under_header
             return not any(map(str.isalpha, corner)) and bool(re.fullmatch(r"-v+|[?-]+", self.kinds(row(k))))
 
         def damaged(k: int) -> bool:
@@ -154,9 +149,8 @@ class _Pattern:
                 return kinds[0] == "v" and k > 0 and _width(row(k - 1)) == self.width
             return not heads(k) and bool(kinds.strip("-"))
 
-        start = next(
-            (k for k in range(count) if set(self.kinds(row(k))) == {"v"} and not heads(k)), count // 3
-        )
+        whole = (k for k in range(count) if set(self.kinds(row(k))) == {"v"} and not heads(k))
+        start = next(whole, count // 3)
         while start and damaged(start - 1):
             start -= 1
         while count > start + 1 and re.fullmatch(r"-*t[t?-]*|-+|t[vt]*-+", self.kinds(row(count - 1))):
@@ -166,9 +160,7 @@ class _Pattern:
 
 def _parse(path: Path, lines: dict[int, str], delimiter: str, mark: str | None, width: int) -> pd.DataFrame:
     text = io.StringIO("\n".join(lines.values()))
-    most = max(
-        len(line.split()) if delimiter == " " else line.count(delimiter) + 1 for line in lines.values()
-    )
+    most = max(len(row.split()) if delimiter == " " else row.count(delimiter) + 1 for row in lines.values())
     check_values(path, (len(lines), most))
     try:
         body = pd.read_csv(

@@ -68,9 +68,7 @@ class Table:
         return replace(self.without([column]), labels=labels)
 
     def columns_named(self, name: str) -> list[int]:
-        return sorted(
-            {k for names in self.headers for k, own in enumerate(names) if plain(own) == plain(name)}
-        )
+        return sorted({k for row in self.headers for k, own in enumerate(row) if plain(own) == plain(name)})
 
 
 def read_table(path: PathLike, **layout: Any) -> np.ndarray:
@@ -81,9 +79,8 @@ def read_table(path: PathLike, **layout: Any) -> np.ndarray:
     if Path(path).suffix.lower() in SUFFIXES:
         return _as_table(_in_arrays(Path(path), Layout(**layout).array), str(path))
     sheet = read_sheet(Path(path), Layout(**layout))
-    values = sheet.numbers(
-        [k for k in sheet.body.columns[int(has_index(sheet)) :] if not _is_words(sheet.body[k])]
-    )
+    columns = sheet.body.columns[int(has_index(sheet)) :]
+    values = sheet.numbers([k for k in columns if not _is_words(sheet.body[k])])
     if lost := doubt(sheet):
         raise InputError(lost)
     return values
@@ -162,11 +159,12 @@ def _is_whole(cells: pd.Series) -> bool:
 
 def _is_words(cells: pd.Series) -> bool:
     """Names or remarks. A column with any number in it is data, so that its damage is reported."""
-    if cells.dtype.kind in "iuf":
-        return False
-    return not all(map(is_missing, cells)) and not any(
-        is_number(cell) or _DECIMAL.match(cell) for cell in cells
-    )
+    return cells.dtype.kind not in "iuf" and not all(map(is_missing, cells)) and not any(map(_numeric, cells))
+
+
+def _numeric(cell: str) -> bool:
+    """A number, or a damaged one."""
+    return is_number(cell) or bool(_DECIMAL.match(cell))
 
 
 def _lost(sheet: Sheet) -> tuple[str, bool]:
@@ -198,8 +196,7 @@ def _lost(sheet: Sheet) -> tuple[str, bool]:
 
     for row in [row for row in above if not heads_labels(others[row])] + below:
         cells = others[row]
-        numeric = any(is_number(cell) or _DECIMAL.match(cell) for cell in cells)
-        if numeric and any(cells[width - 1 : width]) and not any(cells[width:]):
+        if any(map(_numeric, cells)) and any(cells[width - 1 : width]) and not any(cells[width:]):
             return message(row), True
     if gaps and sheet.body.shape[1] == 1:
         return message(gaps[0]), True
@@ -215,13 +212,11 @@ def _in_arrays(path: Path, name: str | None) -> np.ndarray | pd.DataFrame:
             found = ", ".join(f"{array.name!r} {array.shape}" for array in arrays[:10]) or "nothing"
             raise InputError(f"{path} holds {found}, but a table is one array. Say which `array` to read.")
         dims, values = chosen[0].dims, chosen[0].numbers()
-        if values.ndim > 2 or not coordinates.keys() & {*dims}:
+        labelled = coordinates.keys() & dims
+        if values.ndim > 2 or not labelled:
             return values
-        names = [
-            pd.Index(coordinates[dim].read().astype(str), name="id") if dim in coordinates else None
-            for dim in dims
-        ]
-        return pd.DataFrame(values, *names)
+        labels = {dim: pd.Index(coordinates[dim].read().astype(str), name="id") for dim in labelled}
+        return pd.DataFrame(values, *map(labels.get, dims))
 
 
 def _as_table(given: Any, name: str) -> np.ndarray:

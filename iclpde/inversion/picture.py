@@ -5,13 +5,12 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import Figure as Canvas
 from matplotlib.ticker import MaxNLocator
-from matplotlib.tri import Triangulation
 
-from elliptic import FiniteElements, Inversion
-from elliptic.arrays import Array, Indices
+from elliptic import Inversion
+from elliptic.arrays import Array
 from elliptic.fields import from_inside, weighted_terms
+from elliptic.geometry import cross_section
 from iclpde.drawing import canvas, literal, save_figure
 from iclpde.files.problem import ProblemFile
 
@@ -23,33 +22,33 @@ def save_picture(path: Path, problem: ProblemFile, fit: Inversion, fields: dict[
     """`fields` has the values at each cell's nodes. A solid is shown in the plane that halves its thinnest side."""
     parts = [part for part in TITLES if len(problem.terms[part]) > 1]
     with canvas(0.6 + 3.4 * len(parts), 5.2) as figure:
-        _draw(figure, problem, fit, {part: fields[part] for part in parts})
+        panels = figure.subplots(2, len(parts), squeeze=False, height_ratios=[3, 2])
+        for part, (above, below) in zip(parts, panels.T, strict=True):
+            _draw_field(above, problem, fit.z, part, fields[part])
+            chosen = problem.family.parts[part]
+            _intervals(below, fit.z[chosen], fit.stderr[chosen], problem.labels[chosen])
         save_figure(figure, path)
 
 
-def _draw(figure: Canvas, problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> None:
-    space, parts, names = problem.domain.space, list(fields), problem.domain.axis_names
-    panels = figure.subplots(2, len(parts), squeeze=False, height_ratios=[3, 2])
+def _draw_field(axes: Axes, problem: ProblemFile, z: Array, part: str, values: Array) -> None:
+    space, names = problem.domain.space, problem.domain.axis_names
     corners = space.all_nodes[space.mesh.t.T]
-    for part, (above, below) in zip(parts, panels.T, strict=True):
-        values = fields[part][:, : corners.shape[1]]
-        above.set_title(TITLES[part])
-        if space.dimension == 1:
-            order = np.argsort(corners[..., 0] + 1e-6 * (corners.mean(1) - corners[..., 0]), axis=None)
-            above.plot(corners.ravel()[order], values.ravel()[order])
-            above.set_xlabel(f"${names}$")
-        elif space.dimension == 2:
-            _paint(figure, above, corners, values, names)
-        else:
-            axis, level, cells, polygons = _section(space)
-            values = from_inside(weighted_terms(problem.family, fit.z, part), cells, polygons)
-            _paint(figure, above, np.delete(polygons, axis, 2), values, "xyz".replace("xyz"[axis], ""))
-            above.set_title(f"{TITLES[part]} at ${'xyz'[axis]} = {level:.3g}$")
-        chosen = problem.family.parts[part]
-        _intervals(below, fit.z[chosen], fit.stderr[chosen], problem.labels[chosen])
+    values = values[:, : corners.shape[1]]
+    axes.set_title(TITLES[part])
+    if space.dimension == 1:
+        order = np.argsort(corners[..., 0] + 1e-6 * (corners.mean(1) - corners[..., 0]), axis=None)
+        axes.plot(corners.ravel()[order], values.ravel()[order])
+        axes.set_xlabel(f"${names}$")
+    elif space.dimension == 2:
+        _paint(axes, corners, values, names)
+    else:
+        normal, level, cells, polygons = cross_section(space)
+        values = from_inside(weighted_terms(problem.family, z, part), cells, polygons)
+        _paint(axes, np.delete(polygons, normal, 2), values, names.replace(names[normal], ""))
+        axes.set_title(f"{TITLES[part]} at ${names[normal]} = {level:.3g}$")
 
 
-def _paint(figure: Canvas, axes: Axes, polygons: Array, values: Array, names: str) -> None:
+def _paint(axes: Axes, polygons: Array, values: Array, names: str) -> None:
     """Each polygon keeps its own corner values, so jumps between cells stay sharp."""
     count, sides = values.shape
     fan = np.array([[0, k, k + 1] for k in range(1, sides - 1)])
@@ -60,33 +59,14 @@ def _paint(figure: Canvas, axes: Axes, polygons: Array, values: Array, names: st
         low, high = low - 0.05 * abs(low), high + 0.05 * abs(high)
     scale = LogNorm if 0 < 30 * low < high < 1e7 * low else Normalize  # below that, low is a nudged 0
     image = axes.tripcolor(
-        Triangulation(x, y, triangles), values.ravel(), shading="gouraud", norm=scale(low, high)
+        x, y, values.ravel(), triangles=triangles, shading="gouraud", norm=scale(low, high)
     )
     axes.set(aspect="equal", xlabel=f"${names[0]}$", ylabel=f"${names[1]}$")
     axes.margins(0)
     image.set_in_layout(False)
-    bar = figure.colorbar(image, ax=axes, shrink=0.85)
+    bar = axes.figure.colorbar(image, ax=axes, shrink=0.85)
     if scale is Normalize:
         bar.ax.ticklabel_format(useOffset=False)
-
-
-def _section(space: FiniteElements) -> tuple[int, float, Indices, Array]:
-    """The plane's axis and level, the cells that it cuts, and its polygon in each."""
-    corners = space.all_nodes[space.mesh.t.T]
-    axis = 2 - int(np.argmin(np.ptp(space.all_nodes, axis=0)[::-1]))
-    heights = corners[..., axis]
-    centres, middle = heights.mean(1), (heights.min() + heights.max()) / 2
-    level = middle if np.any((heights.min(1) <= middle) & (middle < heights.max(1))) else centres[0]
-    cells = np.flatnonzero((heights.min(1) <= level) & (level < heights.max(1)))
-    start, end = (corners[cells][:, ends] for ends in np.transpose(space.mesh.refdom.edges))
-    crosses = (start[..., axis] <= level) != (end[..., axis] <= level)
-    share = (level - start[..., axis]) / np.where(crosses, (end - start)[..., axis], 1.0)
-    points = start + share[..., None] * (end - start)
-    # An edge that the plane misses repeats a corner of the polygon.
-    points = np.where(crosses[..., None], points, points[np.arange(len(cells)), crosses.argmax(1)][:, None])
-    offsets = np.delete(points - points.mean(1, keepdims=True), axis, 2)
-    order = np.argsort(np.arctan2(offsets[..., 1], offsets[..., 0]), 1)
-    return axis, level, cells, np.take_along_axis(points, order[..., None], 1)
 
 
 def _intervals(axes: Axes, z: Array, stderr: Array, labels: list[str]) -> None:
