@@ -78,7 +78,7 @@ def descend(
 ) -> tuple[Network, Any, Array]:
     """One optimiser step, and the loss before it. `dtype` is that of the products in the loss."""
     value, pull_back = jax.vjp(loss, network)
-    scale = 2.0**15 if dtype == jnp.float16 else 1.0  # or float16 would round most of the gradient to zero
+    scale = 2.0**14 if dtype == jnp.float16 else 1.0  # or float16 would round most of the gradient to zero
     gradient = jax.tree.map(lambda part: part / scale, pull_back(jnp.full_like(value, scale))[0])
     if dtype == jnp.float16:  # a rare batch overflows, and is left out
         finite = jnp.isfinite(optax.tree.norm(gradient))
