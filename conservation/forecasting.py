@@ -105,9 +105,8 @@ def _continued(
         u = law.hindcast(start, strides) if backward else law.forecast(law.denoised(record.u), strides)
     else:
         network = functools.partial(predict, method=checkpoint, boundary=law.boundary)
-        u = recursive(
-            network, shown, start, len(strides), max_stride=informative_stride(shown), reverse=backward
-        )
+        longest = informative_stride(shown)
+        u = recursive(network, shown, start, len(strides), max_stride=longest, reverse=backward)
     t = record.t[0] - dt * strides if backward else record.t[-1] + dt * strides
     t = np.r_[np.where(np.abs(t) < 1e-9 * dt, 0, t)[:-1], to]  # 0 and `to` are free of round-off
     # The law's units are the length of the domain and the time between frames.

@@ -49,11 +49,8 @@ def for_steep_flux(
     The scheme finds the entropy solution only if alpha is at least |f'| over the whole range of the data.
     `given` and `slow` are as in `flux_slopes`.
     """
-    flux, values, alpha = (
-        stop_gradient(flux),
-        np.asarray(stop_gradient(u)),
-        np.asarray(stop_gradient(scheme.alpha)),
-    )
+    flux = stop_gradient(flux)
+    values, alpha = np.asarray(stop_gradient(u)), np.asarray(stop_gradient(scheme.alpha))
     low, high = values.min(axis=0), values.max(axis=0)
     if low.min() == high.max() or not np.isfinite(alpha).all():
         return scheme, stable

@@ -54,12 +54,10 @@ class Family:
                 )
             checked(f"A_{k}", sparse.csr_array(matrix).data, ("entries",))
         self._modes = StackedModes(modes, self.rows)
-        self.sources = checked(
-            "sources", np.zeros((0, self.rows)) if sources is None else sources, ("modes", self.rows)
-        )
-        self.known_source = checked(
-            "known_source", np.zeros(self.rows) if known_source is None else known_source, (self.rows,)
-        )
+        sources = np.zeros((0, self.rows)) if sources is None else sources
+        known_source = np.zeros(self.rows) if known_source is None else known_source
+        self.sources = checked("sources", sources, ("modes", self.rows))
+        self.known_source = checked("known_source", known_source, (self.rows,))
         self.size = len(self.sources) + len(modes)
         self.source_part = slice(0, len(self.sources))
         self.operator_part = slice(len(self.sources), self.size)
@@ -143,9 +141,7 @@ class EllipticFamily(Family):
         hidden = _tabulate(space, "the source", source, source_modes, start=0)
 
         def assembled(form: Callable[[Array], Matrix], modes: Array) -> list[Matrix]:
-            return in_threads(
-                lambda k: form(modes[k].reshape(space.weights.shape)), range(len(modes)), modes.shape[1]
-            )
+            return in_threads(form, list(modes.reshape(-1, *space.weights.shape)), modes.shape[1])
 
         super().__init__(
             space.stiffness(a) + (space.mass(V) if self.V.known.any() else 0),

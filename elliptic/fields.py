@@ -29,9 +29,8 @@ def at_cell_nodes(space: FiniteElements, terms: Weighted) -> Array:
     """(cells, nodes of a cell). A term that cannot jump is evaluated once per node, which is quicker."""
     continuous, others = np.zeros(len(space.all_nodes)), []
     for weight, mode in terms:
-        values = (
-            mode(*space.all_nodes.T) if callable(mode) and not getattr(mode, "may_jump", True) else np.nan
-        )
+        smooth = not getattr(mode, "may_jump", True)
+        values = mode(*space.all_nodes.T) if callable(mode) and smooth else np.nan
         if np.isfinite(values).all():
             continuous += weight * values
         else:

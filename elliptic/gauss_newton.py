@@ -85,9 +85,7 @@ def _descend(
         # The last step is too small to matter, so it is tried once and not halved.
         trial, whole = _line_search(family, misfit, step, weight, tries=1 if converged else MOST_HALVINGS)
         if whole and not converged and trial.squared > 0.9 * misfit.squared:
-            converged = bool(
-                trial.curvature(misfit) <= tolerance
-            )  # the model was nearly linear over the step
+            converged = bool(trial.curvature(misfit) <= tolerance)  # the model was nearly linear
         stuck, misfit = trial is misfit, trial
         if converged or stuck:
             break
@@ -97,9 +95,8 @@ def _descend(
     freedom = int(np.sum(~misfit.left_out)) - information.root.shape[1]
     variance = misfit.squared / freedom if freedom > 0 else np.nan
     noise = classify_noise(misfit.residual, locations) if misfit.squared > 1e4 * round_off else "white"
-    spread = (
-        covariance(sums, weight * prior, variance, freedom or np.nan, noise) + round_off * information.inverse
-    )
+    spread = covariance(sums, weight * prior, variance, freedom or np.nan, noise)
+    spread = spread + round_off * information.inverse
     return Fit(
         z=misfit.z,
         null_directions=information.null_directions,
@@ -123,17 +120,14 @@ def _first_estimate(
     family: EllipticFamily, pairs: Prompt, left_out: Mask, probe: Matrix, box: Box | None, solve: InnerSolver
 ) -> Misfit:
     if left_out.any():  # any modest value will do here, since the later steps ignore it
-        pairs = Prompt(
-            pairs.loads, np.where(left_out, np.median(pairs.solutions, 1, keepdims=True), pairs.solutions)
-        )
+        medians = np.median(pairs.solutions, 1, keepdims=True)
+        pairs = Prompt(pairs.loads, np.where(left_out, medians, pairs.solutions))
     z, candidates = nominal(family, box), []
     if probe is None:
         # A large problem gets one pass on its strongest pairs, and the first Gauss-Newton step is its second.
-        condensed, most = pairs.condensed(), pilot_pairs(family)
-        passes = 2 if len(condensed) <= most else 1
-        estimate = whitened_instruments(
-            family, condensed[:most], passes=passes, solve=solve, start=z, box=box
-        )
+        pilot, most = pairs.condensed(), pilot_pairs(family)
+        passes = 2 if len(pilot) <= most else 1
+        estimate = whitened_instruments(family, pilot[:most], passes=passes, solve=solve, start=z, box=box)
         candidates.append(Misfit(family, pairs.loads, pairs.solutions, None, estimate.z, left_out))
         if not estimate.projected:
             return candidates[0]
@@ -147,9 +141,8 @@ def _rescaled(family: EllipticFamily, misfit: Misfit) -> Array:
     """a has no known part to give it units, so fit u by a multiple of the model, plus the hidden source."""
     model, z = misfit.observe(misfit.solutions), misfit.z.copy()
     responses = [np.tile(response, len(model)) for response in misfit.observe(misfit.solver(family.sources))]
-    factor, *sources = solve_ridge(
-        WeakSystem(np.column_stack([model.ravel(), *responses]), misfit.observed.ravel())
-    )
+    system = WeakSystem(np.column_stack([model.ravel(), *responses]), misfit.observed.ravel())
+    factor, *sources = solve_ridge(system)
     if factor:
         z[family.a.part] /= abs(factor)
         z[family.source_part] += np.divide(sources, abs(factor))
@@ -204,9 +197,8 @@ def _line_search(
 
 
 def _negligible(trial: Misfit, misfit: Misfit) -> bool:
-    return bool(
-        np.linalg.norm(trial.residual - misfit.residual) <= ROUND_OFF * np.linalg.norm(misfit.observed)
-    )
+    change = np.linalg.norm(trial.residual - misfit.residual)
+    return bool(change <= ROUND_OFF * np.linalg.norm(misfit.observed))
 
 
 def _on_a_face(z: Array, unconstrained: Array, box: Box | None) -> bool:

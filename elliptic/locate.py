@@ -35,11 +35,8 @@ def locate(mesh: skfem.Mesh, points: Array) -> tuple[Indices, Array]:
             best = distance.reshape(len(batch), -1).argmin(1) + len(ranks) * np.arange(len(batch))
             closer = distance[best] < outside[batch]
             batch, best = batch[closer], best[closer]
-            cells[batch], reference[:, batch], outside[batch] = (
-                candidates[best],
-                found[:, best],
-                distance[best],
-            )
+            cells[batch], outside[batch] = candidates[best], distance[best]
+            reference[:, batch] = found[:, best]
         tried = ranks[-1]
     if (outside > SLACK).any():
         first = np.argmax(outside > SLACK)

@@ -89,6 +89,5 @@ def _squared_exponential(length: float, distance: Array) -> Array:
 def _nystrom(kernel: Callable[[Array], Array], centres: Array, weights: Array, *x: Array) -> Array:
     points = np.reshape(x, (len(x), -1)).T
     batches = np.array_split(points, 1 + len(points) // 2000)
-    return np.concatenate([kernel(cdist(batch, centres)) @ weights for batch in batches]).reshape(
-        np.shape(x[0])
-    )
+    values = np.concatenate([kernel(cdist(batch, centres)) @ weights for batch in batches])
+    return values.reshape(np.shape(x[0]))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -50,12 +50,8 @@ class Gaussian:
         return self.mean + rng.standard_normal((*count, len(self.modes))) @ self.modes
 
 
-FamilyKind = TypeVar("FamilyKind", bound=Family)
-TaskKind = TypeVar("TaskKind", bound=Box | Gaussian)
-
-
 @dataclass(frozen=True, eq=False)
-class Problem(Generic[FamilyKind, TaskKind]):
+class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
     """A family, with the distributions of its tasks z and of its load vectors."""
 
     family: FamilyKind
@@ -88,7 +84,7 @@ class Problem(Generic[FamilyKind, TaskKind]):
         *,
         noisy: Noisy = "u",
         sigma: float = 0.0,
-        solved_on: "Problem | None" = None,
+        solved_on: Problem | None = None,
     ) -> Prompt:
         """Draw pairs for the task z, with white noise of deviation `sigma` on the loads or on the solutions.
 
@@ -115,7 +111,7 @@ class Problem(Generic[FamilyKind, TaskKind]):
         gap = self.moment_prompt(estimate).solutions - self.moment_prompt(z).solutions
         return float(np.sum(gap * (gap if gram is None else gap @ gram)))
 
-    def _transfer(self, finer: "Problem", solutions: Array) -> Array:
+    def _transfer(self, finer: Problem, solutions: Array) -> Array:
         if not (
             isinstance(self.family, EllipticFamily)
             and isinstance(finer.family, EllipticFamily)
@@ -128,7 +124,7 @@ class Problem(Generic[FamilyKind, TaskKind]):
         return space.interpolate((self._probes[finer] @ solutions.T).T)
 
     @cached_property
-    def _probes(self) -> dict["Problem", Array]:
+    def _probes(self) -> dict[Problem, Array]:
         return {}
 
     @cached_property

@@ -135,9 +135,8 @@ def _least_distance(metric: Array | None, normals: Array, shortfalls: Array) -> 
     multipliers = nnls(system, target, maxiter=100 * len(normals))[0]
     if np.linalg.norm(system @ multipliers - target) < 1e-12:
         raise _infeasible()
-    binding = (
-        multipliers > 0
-    )  # solved again as equalities, which is accurate even for an ill-conditioned metric
+    # Solved again as equalities, which is accurate even for an ill-conditioned metric.
+    binding = multipliers > 0
     step = np.linalg.lstsq(system[:-1, binding].T, distances[binding], rcond=None)[0]
     return solve_triangular(root, step)
 

@@ -71,9 +71,8 @@ class ScaledProblem:
             prompts = [problem.moment_prompt(self.z(y)) for y in self._pilot_ys[:2]]
             tests = informative_tests(np.hstack([family.columns(p.solutions, p.weights) for p in prompts]))
         self.tests = checked("The test functions", tests, (family.rows, "functions"))
-        self.noise_root = np.linalg.qr(self.sigma * self.tests)[
-            1
-        ]  # a pair's noise has covariance root^T root
+        # A pair's noise has the covariance root^T root.
+        self.noise_root = np.linalg.qr(self.sigma * self.tests)[1]
 
     def z(self, y: Array) -> Array:
         return self.centre + self.radius * y

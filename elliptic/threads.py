@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (SciPy's BLAS can be limited only once it is loaded)
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 MOST_THREADS = 4  # each needs memory for its own temporary arrays
 WORTH_A_THREAD = 2**19  # a job that handles fewer numbers is quicker than starting a thread
 _BLAS = ThreadpoolController().select(user_api="blas")
@@ -50,7 +47,7 @@ def all_threads() -> Iterator[None]:
         yield
 
 
-def in_threads(job: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
+def in_threads[Item, Result](job: Callable[[Item], Result], items: Sequence[Item], size: int) -> list[Result]:
     """[job(item) for item in items], in parallel if it pays. `size` is how many numbers one job handles."""
     if size < WORTH_A_THREAD or (threads := min(allowed_threads(), MOST_THREADS, len(items))) < 2:
         return [job(item) for item in items]

@@ -71,12 +71,8 @@ def covariance(sums: Linearisation, prior: Array, variance: float, freedom: floa
     if noise == "unequal" or groups == 1:
         return _student(freedom) * sandwich
     step = inverse @ sums.gradients.sum(0)
-    shifts = np.array(
-        [
-            Information(hessian - gram).inverse @ (gradient - gram @ step)
-            for gram, gradient in zip(sums.grams, sums.gradients, strict=True)
-        ]
-    )
+    parts = zip(sums.grams, sums.gradients, strict=True)
+    shifts = np.array([Information(hessian - gram).inverse @ (pull - gram @ step) for gram, pull in parts])
     shifts -= shifts.mean(0)
     return sandwich + _student(groups - 1) * (groups - 1) / groups * shifts.T @ shifts
 
