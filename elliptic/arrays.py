@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from iclpde_errors import InputError
 
-Array = NDArray[np.floating[Any]]
-Indices = NDArray[np.integer]
-Mask = NDArray[np.bool_]
+type Array = NDArray[np.floating[Any]]
+type Indices = NDArray[np.integer]
+type Mask = NDArray[np.bool_]
 Matrix = Any  # a NumPy array or a SciPy sparse array
 
 

@@ -22,7 +22,7 @@ class Front:
 
     own: slice
     border: Indices
-    children: list["Front"]
+    children: list[Front]
 
 
 class Dissection:

@@ -16,7 +16,7 @@ from elliptic.space import Space
 from iclpde_errors import InputError
 
 # None for all the basis functions, a matrix W (rows, R), or a function that applies W^T along the last axis.
-Tests = Array | Solver | None
+type Tests = Array | Solver | None
 RANK_TOLERANCE = 1e-11  # on singular values, with the columns of G scaled to unit length
 
 

@@ -42,7 +42,7 @@ class Misfit:
     def solver(self) -> Solver:
         return self.family.solver(self.z)
 
-    def at(self, z: Array) -> "Misfit":
+    def at(self, z: Array) -> Misfit:
         return Misfit(self.family, self.loads, self.observed, self.probe, z, self.left_out)
 
     def observe(self, solutions: Array) -> Array:
@@ -67,7 +67,7 @@ class Misfit:
         scatters = in_threads(add_lane, range(min(groups, MOST_THREADS)), size * self.family.rows)
         return Linearisation(grams, gradients, np.sum(scatters, axis=0))
 
-    def curvature(self, other: "Misfit") -> float:
+    def curvature(self, other: Misfit) -> float:
         """The squared gap between the other residual and its linear prediction from this one."""
         change = self.family.matrix(other.z - self.z) - self.family.base
         gap = self.solver((change @ (other.solutions - self.solutions).T).T)

@@ -26,7 +26,7 @@ class Prompt:
     def __len__(self) -> int:
         return len(self.loads)
 
-    def __getitem__(self, pairs: slice) -> "Prompt":
+    def __getitem__(self, pairs: slice) -> Prompt:
         return Prompt(self.loads[pairs], self.solutions[pairs], self.weights[pairs])
 
     def require_shape(self, rows: int, unknowns: int) -> None:
@@ -37,7 +37,7 @@ class Prompt:
                 "Give a row per pair, without the boundary nodes."
             )
 
-    def condensed(self) -> "Prompt":
+    def condensed(self) -> Prompt:
         """Orthonormal combinations of the pairs, one per independent load, strongest first.
 
         White noise stays white, and the combinations left out have no load and no source, so they hold only

@@ -13,7 +13,7 @@ from elliptic.arrays import Array, Indices, Matrix
 from iclpde_errors import InputError
 
 # A number, a function of (x), (x, y) or (x, y, z), a value per cell, or a value per quadrature point.
-Field = float | Callable[..., Any] | Array
+type Field = float | Callable[..., Any] | Array
 Norm = Literal["L2", "H1", "H1-seminorm"]
 
 

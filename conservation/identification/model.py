@@ -34,7 +34,8 @@ class Chebyshev(FluxFamily):
 
     def __call__(self, u: Array) -> Array:
         inside = u.clip(-1, 1)
-        twice, b1, b2 = 2 * inside, self.coefficients[-1], 0.0
+        b2: Array | float = 0.0
+        twice, b1 = 2 * inside, self.coefficients[-1]
         for coefficient in self.coefficients[-2:0:-1]:  # Clenshaw's recurrence
             b1, b2 = coefficient - b2 + twice * b1, b1
         return (

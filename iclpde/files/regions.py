@@ -82,7 +82,7 @@ def _groups(mesh: meshio.Mesh, dimension: int) -> tuple[dict[str, Mask], dict[st
             arrays[key] = values
     for name, members in mesh.cell_sets.items():
         if not name.startswith("gmsh:"):
-            chosen = [[] if indices is None else indices for indices in members]
+            chosen: list = [[] if indices is None else indices for indices in members]
             sets[name] = np.concatenate([np.isin(np.arange(len(mesh.cells[k])), chosen[k]) for k in blocks])
     return sets, arrays
 

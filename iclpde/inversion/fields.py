@@ -15,7 +15,7 @@ from iclpde.files.problem import ProblemFile
 def field_mesh(problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> meshio.Mesh:
     """The user's nodes in their order, with the fields and predictions; and cell averages of a and V."""
     domain, family = problem.domain, problem.family
-    nodes, point_data, cell_data = domain.space.cell_nodes.ravel(), {}, {}
+    nodes, point_data, cell_data = domain.space.cell_nodes.ravel(), {}, dict[str, list]()
     for part, values in fields.items():
         point_data[part] = np.full(len(domain.points), np.nan)
         sums, counts = (np.bincount(nodes, weights)[: len(domain.rows)] for weights in (values.ravel(), None))
