@@ -8,11 +8,13 @@ from iclpde_errors import InputError
 if TYPE_CHECKING:
     from iclpde.api.forecast import forecast
     from iclpde.api.invert import invert
+    from iclpde.api.learn import learn
+    from iclpde.api.predict import predict
     from iclpde.api.rates import rates
     from iclpde.api.simulate import simulate
     from iclpde.api.verify import verify
 
-__all__ = ["InputError", "forecast", "invert", "rates", "simulate", "verify"]
+__all__ = ["InputError", "forecast", "invert", "learn", "predict", "rates", "simulate", "verify"]
 
 
 def __getattr__(name: str) -> Any:

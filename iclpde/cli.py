@@ -15,6 +15,8 @@ COMMANDS = {
     "verify": "Check claims and write a report.",
     "rates": "Draw rate plots and proved bounds for your own elliptic family.",
     "invert": "Recover coefficients and a hidden source from your pairs (f, u).",
+    "learn": "Train a solver for a family of problems on pairs (f, u).",
+    "predict": "Predict u for new sources from a few pairs, with a trained solver.",
     "simulate": "Solve a conservation law and write the record.",
     "forecast": "Continue a record of a conservation law, forwards or backwards.",
     "train": "Train or resume a network.",

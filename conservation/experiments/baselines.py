@@ -30,8 +30,10 @@ def in_context_errors(
     """(targets, groups) mean L1 errors, with five examples as the prompt. The last group is left out."""
 
     def error(target: float, group: Group) -> float:
-        examples, (questions, truth) = _pairs(group, target, 5, tests)
-        return np.abs(predictor(method)(*examples, questions, steps=1, reverse=False)[:, 0] - truth).mean()
+        (before, after), (questions, truth) = _pairs(group, target, 5, tests)
+        return np.abs(
+            predictor(method)(before, after, questions, steps=1, reverse=False)[:, 0] - truth
+        ).mean()
 
     return np.array([[error(target, group) for group in groups[:-1]] for target in targets])
 

@@ -108,7 +108,9 @@ def is_record(path: Path) -> bool:
             return corner == "t" and bool(_numbers(positions, ".15g")) and _computed(frames)
         case ".npz":
             with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                return _signed(arrays) or (set(arrays) == {"t", "x", "u", "axes"} and _computed(arrays["u"]))
+                return (_signed(arrays) and "t" in arrays) or (
+                    set(arrays) == {"t", "x", "u", "axes"} and _computed(arrays["u"])
+                )
         case ".mat":
             return _is_matlab_record(path)
     import h5py
@@ -117,6 +119,13 @@ def is_record(path: Path) -> bool:
         bare = set(file) == {"t-coordinate", "x-coordinate", "tensor"} and not file.attrs
         bare = bare and file["tensor"].shape[:1] == (1,) and not file["tensor"].attrs
         return _signed(file.attrs) or (bare and _computed(file["tensor"][0]))
+
+
+@recogniser
+def is_answer(path: Path) -> bool:
+    """The file that `predict` writes."""
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+        return _signed(arrays) and "stderr" in arrays
 
 
 def _is_matlab_record(path: Path) -> bool:

@@ -1,0 +1,106 @@
+"""A few coordinates x of f and y of u, in which the tasks differ, and the linear map that they share outside them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+MOST_X, MOST_Y, MOST_ENTRIES = 260, 80, 8000  # of x, of y, and of the map between them
+MOST_DIRECTIONS = 1500  # of f or u, that are looked at
+NEGLIGIBLE = 1e-5  # share of the rms
+WEAK_GAIN = 0.1  # a direction of f counts at least as if T passed on this share of its usual gain
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """With a 1 appended to f, `seen` spans the training loads, whose rms along it is `sizes`.
+
+    In units of those, `to_x` gives x. Then u = the loads times `shared` + y `from_y`. What y leaves out has the
+    variance `floor` at each point. `gain` bounds |u| / |f|, and `outside` is the usual |f|^2 that x leaves out.
+    """
+
+    seen: NDArray
+    sizes: NDArray
+    to_x: NDArray
+    shared: NDArray
+    from_y: NDArray
+    one: float
+    floor: float
+    gain: float
+    outside: float
+
+    @classmethod
+    def of(cls, f: NDArray, u: NDArray) -> Self:
+        """From all pairs as rows."""
+        one = float(np.sqrt(np.vdot(f, f) / f.size))
+        squares, seen = _principal(np.c_[f, np.full(len(f), one)])
+        kept = squares > (NEGLIGIBLE / 10) ** 2 * squares[0]
+        seen, sizes = seen[:, kept], np.sqrt(squares[kept])
+        loads = (f @ seen[:-1] + one * seen[-1]) / sizes
+        shared = loads.T @ u / len(f)
+        power = np.vdot(u, u) / len(u)
+        usual_gain = np.sqrt(power / squares.sum())
+
+        # x follows what the pooled map passes on. Differences between tasks blur that map for weak loads.
+        blur = max(power - np.sum(shared**2), 0) / len(f)
+        passed = shared * _trust(usual_gain * sizes, blur)
+        relevance, to_x = np.linalg.eigh(passed @ passed.T + np.diag((WEAK_GAIN * usual_gain * sizes) ** 2))
+        to_x = to_x[:, ::-1][:, : _needed(relevance[::-1], power, MOST_X)]
+
+        common = to_x @ (to_x.T @ shared)
+        variances, from_y = _principal(u, less=common)
+        count = _needed(variances, power, min(MOST_Y, MOST_ENTRIES // to_x.shape[1]))
+        from_y, rest = from_y[:, :count].T, variances[count : len(u)]
+        # White noise gives a flat spectrum, whose median is a little below its mean. It is no part of u.
+        noise = np.median(rest) / (1 - min(1, u.shape[1] / len(u)) / 3) if len(rest) else 0
+        # The law learns the map from x to y. For the rest, the pooled map serves where it stands out.
+        within_y = (shared - common) @ from_y.T @ from_y
+        parts = [(within_y, blur), (shared - shared @ from_y.T @ from_y, rest.sum() / len(f))]
+        shared = sum(
+            part * _trust(WEAK_GAIN * usual_gain * sizes, blur) * _clarity(part, blur) for part, blur in parts
+        )
+        return cls(
+            seen,
+            sizes,
+            to_x,
+            shared,
+            from_y * np.sqrt(power),
+            one,
+            floor=max(0.0, float(np.sum(rest - noise))) / u.shape[1],
+            gain=float(np.linalg.norm(passed / sizes[:, None], 2)),
+            outside=float(sizes**2 @ (1 - np.sum(to_x**2, 1))),
+        )
+
+    def loads(self, f: NDArray) -> NDArray:
+        return (f @ self.seen[:-1] + self.one * self.seen[-1]) / self.sizes
+
+    def y(self, loads: NDArray, u: NDArray) -> NDArray:
+        to_y = self.from_y.T / np.sum(self.from_y[0] ** 2)
+        return u @ to_y - loads @ (self.shared @ to_y)
+
+
+def _clarity(rows: NDArray, blur: float) -> NDArray:
+    """The share of each row's square that is no blur."""
+    return np.maximum(0, 1 - blur / np.maximum(np.sum(rows**2, 1, keepdims=True), 1e-300))
+
+
+def _trust(signal: NDArray, blur: float) -> NDArray:
+    """Wiener's factor for each row of a map."""
+    return (signal**2 / (signal**2 + blur))[:, None]
+
+
+def _needed(squares: NDArray, total: float, most: int) -> int:
+    """The leading directions after which a negligible share of the total is left."""
+    return int(np.clip(np.sum(np.cumsum(squares[::-1]) > NEGLIGIBLE**2 * total), 1, most))
+
+
+def _principal(rows: NDArray, less: NDArray | None = None) -> tuple[NDArray, NDArray]:
+    """The eigenvalues, descending, and eigenvectors of the rows' second moment, less `less`^T `less`."""
+    basis = None
+    if rows.shape[1] > MOST_DIRECTIONS:  # random combinations of the rows span nearly all that matters
+        mixing = np.random.default_rng(0).standard_normal((len(rows), min(len(rows), MOST_DIRECTIONS)))
+        basis = np.linalg.qr(rows.T @ mixing)[0]
+        rows, less = rows @ basis, None if less is None else less @ basis
+    values, vectors = np.linalg.eigh(rows.T @ rows / len(rows) - (0 if less is None else less.T @ less))
+    return np.maximum(values[::-1], 0), vectors[:, ::-1] if basis is None else basis @ vectors[:, ::-1]

@@ -1,0 +1,63 @@
+"""Checks the arrays that users bring, and takes the padding off their prompts."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from icl_theory.learning.span import Pairs
+from iclpde_errors import InputError
+
+
+def checked_pairs(f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = None) -> list[Pairs]:
+    """Each task's pairs, without those that are all NaN. `points` are the sizes that one f and one u must have."""
+    loads, solutions = _real("f", f), _real("u", u)
+    if (
+        loads.ndim != 3
+        or loads.shape[:-1] != solutions.shape[:-1]
+        or not (len(loads) and loads.shape[2] and solutions.shape[2])
+    ):
+        raise InputError(
+            f"f and u have the shapes {loads.shape} and {solutions.shape}, but both must be (tasks, pairs, points), "
+            "with the same tasks and pairs."
+        )
+    if points and (loads.shape[2], solutions.shape[2]) != points:
+        raise InputError(
+            f"f and u have {loads.shape[2]} and {solutions.shape[2]} points, but the model was trained on "
+            f"{points[0]} and {points[1]}."
+        )
+    padding = np.isnan(loads).all(2) & np.isnan(solutions).all(2)
+    for name, values in [("f", loads), ("u", solutions)]:
+        if (faulty := ~np.isfinite(values).all(2) & ~padding).any():
+            task, pair = np.argwhere(faulty)[0]
+            raise InputError(
+                f"{name} is NaN or infinite in pair {pair} of task {task}, counting from 0. Only a pair whose f and "
+                "u are all NaN is taken as padding."
+            )
+    return [
+        (f[~pad], u[~pad]) if pad.any() else (f, u)
+        for f, u, pad in zip(loads, solutions, padding, strict=True)
+    ]
+
+
+def checked_queries(new_f: ArrayLike, tasks: int | None, points: int) -> NDArray:
+    """(tasks, queries, points). With `tasks` None, `new_f` has no axis of tasks."""
+    queries, leading = _real("new_f", new_f), () if tasks is None else (tasks,)
+    if queries.ndim != len(leading) + 2 or queries.shape[:-2] != leading or queries.shape[-1] != points:
+        needed = ", ".join(map(str, [*leading, "queries", points]))
+        raise InputError(f"new_f has the shape {queries.shape}, but with these pairs it must be ({needed}).")
+    if not np.isfinite(queries).all():
+        raise InputError(
+            f"new_f is NaN or infinite at the index {np.argwhere(~np.isfinite(queries))[0].tolist()}."
+        )
+    return queries[None] if tasks is None else queries
+
+
+def _real(name: str, values: ArrayLike) -> NDArray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(
+            f"{name} has rows of different lengths. Pad short prompts with pairs that are all NaN."
+        ) from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} has the type {array.dtype}, but it must hold real numbers.")
+    return array.astype(float, copy=False)
