@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
+from typing import Any
 
 from iclpde.evidence import Evidence, Verdict
 
@@ -57,6 +59,21 @@ class Claim:
     def finding(self, verdict: str) -> str:
         """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
         wording = {Origin.PUBLISHED: "fails as published", Origin.OVER_READING: "false over-reading"}
-        return (
-            wording.get(self.origin, "fails") if verdict == self.expected == Verdict.FAILS else str(verdict)
-        )
+        refuted = verdict == self.expected == Verdict.FAILS
+        return wording.get(self.origin, "fails") if refuted else str(verdict)
+
+
+def claim(id: str, origin: Origin, *, control: Measure | dict, **fields: Any) -> Callable[[Measure], Claim]:
+    """Make a `Claim` of a measuring function, with any further `fields`.
+
+    The function's docstring is the statement, then a paragraph that starts with "Source:", and perhaps one that
+    starts with "Counterexample:". A dict as `control` holds the options that give the function the opposite verdict.
+    """
+
+    def declare(measure: Measure) -> Claim:
+        text, _, example = " ".join((measure.__doc__ or "").split()).partition(" Counterexample: ")
+        statement, _, source = text.partition(" Source: ")
+        other = partial(measure, **control) if isinstance(control, dict) else control
+        return Claim(id, statement, source, origin, measure, other, counterexample=example or None, **fields)
+
+    return declare

@@ -1,4 +1,4 @@
-"""The claims, in a folder per subject. Each module whose name has no leading underscore lists its own in `CLAIMS`."""
+"""The claims, in a folder per subject. Modules whose names start with an underscore hold only helpers."""
 
 import importlib
 import pkgutil
@@ -7,7 +7,10 @@ from iclpde.claim import Claim
 
 
 def all_claims() -> list[Claim]:
-    """Every built-in claim, subject by subject."""
+    """Every built-in claim, subject by subject: a module's `CLAIMS`, or else each that it defines."""
     modules = pkgutil.walk_packages(__path__, f"{__name__}.")
-    names = [module.name for module in modules if not module.ispkg and "._" not in module.name]
-    return [claim for name in names for claim in importlib.import_module(name).CLAIMS]
+    names = [info.name for info in modules if not info.ispkg and "._" not in info.name]
+    claims = []
+    for module in map(importlib.import_module, names):
+        claims += getattr(module, "CLAIMS", [v for v in vars(module).values() if isinstance(v, Claim)])
+    return claims

@@ -43,6 +43,8 @@ def test_verdict_control_and_report(claim):
 
 @each_claim
 def test_references_exist(claim):
+    assert claim.statement and claim.source
+    assert bool(claim.counterexample) == (claim.expected == Verdict.FAILS)
     assert claim.proof in (None, *proofs.pages())
     assert claim.repair in (None, *(other.id for other in all_claims()))
     assert claim.origin != Origin.OVER_READING or claim.expected == Verdict.FAILS

@@ -3,20 +3,17 @@
 They import `conservation` late, so listing them loads no JAX.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from iclpde.claim import Claim, Measure, Origin
 from iclpde.claims._evidence import linear_plot, mean_figure
 from iclpde.evidence import Figure, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured
 
-PAPER = "Yang and Osher (2024)"
 CONFIDENCE = 0.95
 METHODS = {"icon-cubic": "icon-cubic", "icon": "icon (saw a wider family)", "flux": "flux identification"}
 NETWORK = (
@@ -27,25 +24,6 @@ NETWORK = (
 
 mean = partial(mean_figure, confidence=CONFIDENCE)
 semilog_plot = partial(Plot, xscale="linear")
-
-
-def claim(
-    id: str,
-    place: str,
-    *,
-    paper: str = PAPER,
-    origin: Origin = Origin.PUBLISHED,
-    control: Measure | dict[str, Any],
-    **fields: Any,
-) -> Callable[[Measure], Claim]:
-    """Make a claim of a measure whose docstring is the statement. A dict as `control` gives it wrong options."""
-
-    def declare(measure: Measure) -> Claim:
-        statement = " ".join((measure.__doc__ or "").split())
-        wrong = partial(measure, **control) if isinstance(control, dict) else control
-        return Claim(id, statement, f"{paper}, {place}", origin, measure, wrong, **fields)
-
-    return declare
 
 
 def curve(label: str, x: ArrayLike, samples: ArrayLike) -> Series:

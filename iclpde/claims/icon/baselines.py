@@ -3,8 +3,8 @@
 import numpy as np
 
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Size
-from iclpde.claims.icon import METHODS, beats, claim, counts, curve, level, mean
+from iclpde.claim import Origin, Size, claim
+from iclpde.claims.icon import METHODS, beats, counts, curve, level, mean
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 
 GROUPS = 4  # of data, and one more that only chooses the rates
@@ -33,10 +33,13 @@ def _control(seed: int, size: Size) -> Evidence:
     return Evidence([beats("control", bad, good)])
 
 
-@claim("icon.baselines", "section 4.3 and Figures 6 and 7", control=_control)
+@claim("icon.baselines", Origin.PUBLISHED, control=_control)
 def baselines(seed: int, size: Size) -> Evidence:
     """An FNO and a DeepONet pretrained on $0.2(u^3 + u^2 + u)$ need fine-tuning on more than five examples of
-    $0.3(u^3 + u^2 + u)$ to match ICON with five."""
+    $0.3(u^3 + u^2 + u)$ to match ICON with five.
+
+    Source: Yang and Osher (2024), section 4.3 and Figures 6 and 7
+    """
     if size == Size.TEST:
         return Evidence([], deferred="Pretrains an FNO and a DeepONet, and fine-tunes them.")
     from conservation.experiments.baselines import budget, fine_tuning_errors, in_context_errors
@@ -69,6 +72,3 @@ def baselines(seed: int, size: Size) -> Evidence:
             rows.append((name, str(target), errors[0, 0], errors[0, -1], errors[:, -1].min(), str(needed)))
     header = ["Network", "Target", "Not tuned", "5 examples", "At best", "Examples to match icon-cubic"]
     return Evidence(figures, plots, [Table("Mean L1 error", header, rows), counts(*sizes)], METHOD, deferred)
-
-
-CLAIMS = [baselines]

@@ -5,15 +5,18 @@ from functools import partial
 import numpy as np
 
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon import NETWORK, beats, claim, counts, curve, level, mean, profile_plot, semilog_plot
+from iclpde.claims.icon import NETWORK, beats, counts, curve, level, mean, profile_plot, semilog_plot
 from iclpde.evidence import Evidence, Figure, Series
 
 
-@claim("icon.causal", "equation (2)", control={"leak": True})
+@claim("icon.causal", Origin.PUBLISHED, control={"leak": True})
 def causal(seed: int, size: Size, *, leak: bool = False) -> Evidence:
-    """The prediction of a QoI depends on the earlier pairs and on its own condition, and on nothing else."""
+    """The prediction of a QoI depends on the earlier pairs and on its own condition, and on nothing else.
+
+    Source: Yang and Osher (2024), equation (2)
+    """
     from conservation.experiments.cubics import causal_effects
 
     preset = "paper" if size == Size.FULL else "paper-small"
@@ -62,16 +65,19 @@ def _more_examples(seed: int, size: Size, order: int, *, reverse: bool) -> Evide
     return Evidence(figures, plots, [table], method)
 
 
-@claim("icon.examples", "section 4.2 and Figures 4 and 5", control={"order": -1})
+@claim("icon.examples", Origin.PUBLISHED, control={"order": -1})
 def forward(seed: int, size: Size, *, order: int = 1) -> Evidence:
-    """On cubics, the forward $L^1$ and $L^2$ errors fall from one example to five."""
+    """On cubics, the forward $L^1$ and $L^2$ errors fall from one example to five.
+
+    Source: Yang and Osher (2024), section 4.2 and Figures 4 and 5
+    """
     return _more_examples(seed, size, order, reverse=False)
 
 
-@claim("icon.reverse", "section 4.2 and Figures 4 and 5", control={"order": -1})
+@claim("icon.reverse", Origin.PUBLISHED, control={"order": -1})
 def reverse(seed: int, size: Size, *, order: int = 1) -> Evidence:
-    """On cubics, the reverse errors, scored through the exact forward operator, fall from one example to five."""
+    """On cubics, the reverse errors, scored through the exact forward operator, fall from one example to five.
+
+    Source: Yang and Osher (2024), section 4.2 and Figures 4 and 5
+    """
     return _more_examples(seed, size, order, reverse=True)
-
-
-CLAIMS = [causal, forward, reverse]

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Size
-from iclpde.claims.icon import METHODS, beats, claim, counts, curve, level, mean, semilog_plot
+from iclpde.claim import Origin, Size, claim
+from iclpde.claims.icon import METHODS, beats, counts, curve, level, mean, semilog_plot
 from iclpde.evidence import Evidence, Figure
 
 # The loss and the prompts per step. A consistency loss uses each prompt in both directions.
@@ -41,10 +41,13 @@ def _control(seed: int, size: Size) -> Evidence:
     return Evidence(_compare(dict.fromkeys(SET_UPS, bad) | {"consistency 4+4": good}))
 
 
-@claim("icon.losses", "section 4.2 and Figure 4", control=_control)
+@claim("icon.losses", Origin.PUBLISHED, control=_control)
 def losses(seed: int, size: Size) -> Evidence:
     """At equal steps, both $L^2$ set-ups reach lower forward and reverse errors than the consistency loss, and
-    ramping up the weight of the consistency loss lowers its reverse error."""
+    ramping up the weight of the consistency loss lowers its reverse error.
+
+    Source: Yang and Osher (2024), section 4.2 and Figure 4
+    """
     if size != Size.FULL:
         deferred = f"Trains {len(SET_UPS)} set-ups with {SEEDS} seeds each, for {STEPS} steps."
         return Evidence([], deferred=deferred)
@@ -68,6 +71,3 @@ def losses(seed: int, size: Size) -> Evidence:
         "Each set-up trains the `compact` preset (0.2M weights, Muon) on the paper's data, for equal steps. "
         "Runs with one seed start from the same weights and are compared in pairs; intervals are 95%, over seeds.",
     )
-
-
-CLAIMS = [losses]

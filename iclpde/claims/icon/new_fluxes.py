@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from iclpde.cells import step
-from iclpde.claim import Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon import METHODS, NETWORK, claim, counts, curve, profile_plot, semilog_plot, settle
+from iclpde.claims.icon import METHODS, NETWORK, counts, curve, profile_plot, semilog_plot, settle
 from iclpde.evidence import Evidence, Series
 
 PRINTED_CUBICS = {
@@ -58,9 +58,12 @@ def _study(
     return Evidence(figures, plots, [counts(*used)], f"{SCHEME} {doubling} {method} {NETWORK}")
 
 
-@claim("icon.cubic-fits", "section 4.4 and Figure 10", control={"of": "tanh"})
+@claim("icon.cubic-fits", Origin.PUBLISHED, control={"of": "tanh"})
 def cubic_fits(seed: int, size: Size, *, of: str = "sin-cos") -> Evidence:
-    r"""The Taylor and least-squares cubics of $\sin u - \cos u$ have the printed coefficients, to 0.003."""
+    r"""The Taylor and least-squares cubics of $\sin u - \cos u$ have the printed coefficients, to 0.003.
+
+    Source: Yang and Osher (2024), section 4.4 and Figure 10
+    """
     from conservation.fluxes import TEST_FLUXES
     from conservation.generalisation import fixed_cubics
 
@@ -77,10 +80,13 @@ def cubic_fits(seed: int, size: Size, *, of: str = "sin-cos") -> Evidence:
     return Evidence(figures, plots, method=method)
 
 
-@claim("icon.new-flux", "section 4.4 and Figures 8, 9, 11 and 12", control={"by": "hold"})
+@claim("icon.new-flux", Origin.PUBLISHED, control={"by": "hold"})
 def new_flux(seed: int, size: Size, *, by: str = "icon-cubic") -> Evidence:
     r"""Trained on cubics, ICON predicts $\sin u - \cos u$ and $\tanh u$ both ways in time, with typically under a
-    fifth of the error of assuming no change."""
+    fifth of the error of assuming no change.
+
+    Source: Yang and Osher (2024), section 4.4 and Figures 8, 9, 11 and 12
+    """
     from conservation.experiments.new_fluxes import final_profiles
 
     curves: Curves = {"icon-cubic": {"by": by}, "no change": {"by": "hold"}}
@@ -99,9 +105,12 @@ def new_flux(seed: int, size: Size, *, by: str = "icon-cubic") -> Evidence:
     return replace(evidence, plots=[*evidence.plots, *profiles])
 
 
-@claim("icon.not-memorised", "section 4.4, Comparison 2", control={"swap": True})
+@claim("icon.not-memorised", Origin.PUBLISHED, control={"swap": True})
 def not_memorised(seed: int, size: Size, *, swap: bool = False) -> Evidence:
-    """Examples of the true flux give lower errors than examples of each of the four similar cubics."""
+    """Examples of the true flux give lower errors than examples of each of the four similar cubics.
+
+    Source: Yang and Osher (2024), section 4.4, Comparison 2
+    """
     cubics = SIMILAR[2:3] if size == Size.TEST else SIMILAR
     curves: Curves = {"true examples": {}} | {cubic: {"examples": cubic} for cubic in cubics}
     checks = [(cubic, "true examples") if swap else ("true examples", cubic) for cubic in cubics]
@@ -110,9 +119,12 @@ def not_memorised(seed: int, size: Size, *, swap: bool = False) -> Evidence:
     return _study(seed, size, curves, pairs, "Figures 11 and 12, Comparison 2", method)
 
 
-@claim("icon.change-of-variables", "section 4.5 and Figure 13", control={"best": "r = 3"})
+@claim("icon.change-of-variables", Origin.PUBLISHED, control={"best": "r = 3"})
 def change_of_variables(seed: int, size: Size, *, best: str = "r = 1") -> Evidence:
-    """Mapping each prompt onto $[-r, r]$ works best at $r = 1$, among $r = 0.5, 1, 2, 3$ and no change."""
+    """Mapping each prompt onto $[-r, r]$ works best at $r = 1$, among $r = 0.5, 1, 2, 3$ and no change.
+
+    Source: Yang and Osher (2024), section 4.5 and Figure 13
+    """
     radii = (1.0, 3.0) if size == Size.TEST else (0.5, 1.0, 2.0, 3.0, None)
     curves = {f"r = {r:g}" if r else "no change of variables": {"radius": r} for r in radii}
     pairs = {"sin-cos": [(best, other) for other in curves if other != best]}
@@ -120,10 +132,13 @@ def change_of_variables(seed: int, size: Size, *, best: str = "r = 1") -> Eviden
     return _study(seed, size, curves, pairs, "Figure 13", method)
 
 
-@claim("icon.strides", "section 4.6 and Figure 14", control={"order": -1})
+@claim("icon.strides", Origin.PUBLISHED, control={"order": -1})
 def strides(seed: int, size: Size, *, order: int = 1) -> Evidence:
     r"""Larger strides help until the operator leaves the training range: for $\sin u - \cos u$ the maximum stride
-    0.05 beats 0.01, and for three times that flux 0.03 beats both."""
+    0.05 beats 0.01, and for three times that flux 0.03 beats both.
+
+    Source: Yang and Osher (2024), section 4.6 and Figure 14
+    """
     frames = size.pick([1, 5], [1, 3, 5], [1, 2, 3, 4, 5])
     curves = {f"S = {s / 100}": {"max_stride": used} for s, used in zip(frames, frames[::order], strict=True)}
     pairs = {
@@ -131,6 +146,3 @@ def strides(seed: int, size: Size, *, order: int = 1) -> Evidence:
         "3 sin-cos": [("S = 0.03", "S = 0.01"), ("S = 0.03", "S = 0.05")],
     }
     return _study(seed, size, curves, pairs, "Figure 14", "Only the maximum stride $S$ varies.")
-
-
-CLAIMS = [cubic_fits, new_flux, not_memorised, change_of_variables, strides]

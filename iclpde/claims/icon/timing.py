@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from iclpde.claim import Origin, Size
-from iclpde.claims.icon import PAPER, beats, claim, semilog_plot
+from iclpde.claim import Origin, Size, claim
+from iclpde.claims.icon import beats, semilog_plot
 from iclpde.evidence import Evidence, Figure, Series, Table, Verdict
 
 WENO, COMPACT, FULL_SIZE = "WENO, 200 steps", "ICON, compact", "ICON, the paper's size"
@@ -28,18 +28,15 @@ def _control(seed: int, size: Size) -> Evidence:
     return Evidence([_faster_than_weno(FULL_SIZE, {name: np.array([ms]) for name, ms in PUBLISHED.items()})])
 
 
-@claim(
-    "icon.timing",
-    "section 4.3 and Table 3, which time their own solver",
-    paper=f"An over-reading of {PAPER}",
-    origin=Origin.OVER_READING,
-    control=_control,
-    expected=Verdict.FAILS,
-    counterexample="One line of 100 cells: 200 steps in a single compiled loop take about a millisecond on a "
-    "CPU core. The paper's table holds for its own solver. ICON's advantage is that it needs no flux.",
-)
+@claim("icon.timing", Origin.OVER_READING, control=_control, expected=Verdict.FAILS)
 def timing(seed: int, size: Size) -> Evidence:
-    """One ICON inference with five examples is faster than the 200 WENO steps that it replaces, in any WENO code."""
+    """One ICON inference with five examples is faster than the 200 WENO steps that it replaces, in any WENO code.
+
+    Source: An over-reading of Yang and Osher (2024), section 4.3 and Table 3, which time their own solver
+
+    Counterexample: One line of 100 cells: 200 steps in a single compiled loop take about a millisecond on a CPU core.
+    The paper's table holds for its own solver. ICON's advantage is that it needs no flux.
+    """
     if size == Size.TEST:
         return Evidence([], deferred="Times each method; tests time nothing.")
     import jax
@@ -59,6 +56,3 @@ def timing(seed: int, size: Size) -> Evidence:
         "The WENO is ours; the paper's is far slower. The counterexample is on a CPU, so an accelerator gives times "
         "and no verdict; set `JAX_PLATFORMS=cpu` for one.",
     )
-
-
-CLAIMS = [timing]

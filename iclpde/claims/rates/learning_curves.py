@@ -6,7 +6,7 @@ import numpy as np
 
 from icl_theory.experiments.training import PAIRS, network_losses, train_preconditioners
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import mean_figure, slope_figure, worst
 from iclpde.claims.training._settings import KINDS, TASKS, TRAINING
 from iclpde.evidence import Evidence, Plot
@@ -14,7 +14,13 @@ from iclpde.study.plots import measured
 from iclpde.study.training import risk_series
 
 
+@claim("rate.tasks", Origin.OURS, control={"shuffled": True}, proof="trained-weights")
 def tasks(seed: int, size: Size, shuffled: bool = False) -> Evidence:
+    r"""Weights trained on $N$ tasks have a mean risk of at most $1.582\, \inf \mathcal{R} + O(p \log(N) / N)$, with
+    the constants of the proof. The slope of the excess risk is reported.
+
+    Source: Sharpens the term Comp/sqrt(N) in the target bound of Aiad and Han, Section 3
+    """
     counts = (4 ** np.arange(2, size.pick(7, 7, 9))).tolist()
     lengths = [2, PAIRS] if size == Size.TEST else [1, 2, PAIRS, 8, 16]
     repeats, steps, most = size.pick(3, 8, 24), size.pick(0, 1500, 6000), counts[-1]
@@ -63,17 +69,3 @@ def tasks(seed: int, size: Size, shuffled: bool = False) -> Evidence:
         "constant are exact. The least risk is that of $B$ trained on the whole population, and "
         r"$\varepsilon_{\mathrm{opt}}$ is taken as 0. " + (networks if steps else ""),
     )
-
-
-CLAIMS = [
-    Claim(
-        id="rate.tasks",
-        statement=r"Weights trained on $N$ tasks have a mean risk of at most $1.582\, \inf \mathcal{R} + "
-        r"O(p \log(N) / N)$, with the constants of the proof. The slope of the excess risk is reported.",
-        source=r"Sharpens the term Comp/sqrt(N) in the target bound of Aiad and Han, Section 3",
-        origin=Origin.OURS,
-        measure=tasks,
-        control=partial(tasks, shuffled=True),
-        proof="trained-weights",
-    )
-]

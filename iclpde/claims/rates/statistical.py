@@ -1,14 +1,12 @@
 """The rate in the prompt's length: none without noise, K_eff / m with it, and nothing faster."""
 
-from functools import partial
-
 import numpy as np
 
 import elliptic
 import icl_theory as icl
 from elliptic.experiments.recovery import exact_prediction
 from icl_theory.experiments.ridge_risk import SIGMA, K, by_decay, rivals
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, mean_figure, near, slope_figure, worst
 from iclpde.claims.rates._study import SETTING, covered, sample
 from iclpde.evidence import Evidence, Plot, Series
@@ -17,7 +15,13 @@ from iclpde.study.plots import measured, rate_plot
 from iclpde.study.subjects import Reference
 
 
+@claim("rate.noiseless", Origin.OURS, control={"ridge": 1e-4}, proof="main-theorem")
 def noiseless(seed: int, size: Size, ridge: float = 0.0) -> Evidence:
+    r"""With exact pairs, $\lambda = 0$ and a system of full rank, the prediction is exact at finite $m$: there is no
+    $1/m$ term.
+
+    Source: The main theorem, without noise
+    """
     rng, tasks, lengths = np.random.default_rng(seed), size.pick(2, 16, 256), [1, 2, 4, 8, 16]
     figures, series, solve = [], [], lambda G, b: icl.solve_ridge(G, b, ridge).z
     for case in elliptic.CASES:
@@ -37,7 +41,13 @@ def noiseless(seed: int, size: Size, ridge: float = 0.0) -> Evidence:
     )
 
 
+@claim("rate.prompt-length", Origin.OURS, control={"effective": False}, proof="statistical-error")
 def prompt_length(seed: int, size: Size, effective: bool = True) -> Evidence:
+    r"""Under noise on the right side, the squared prediction error of ridge is $\sigma^2 K_{\mathrm{eff}}/m$, in
+    slope and in constant, also where $K_{\mathrm{eff}}$ is far below $K$.
+
+    Source: The first term of the bound that Aiad and Han aim for in Section 3, with its constant
+    """
     rng, tasks, pairs = np.random.default_rng(seed), size.pick(2000, 4000, 16_000), 256
     dimensions, errors = by_decay(rng, tasks, pairs, np.geomspace(1, 6, size.pick(2, 4, 8)))
     law, figures = SIGMA**2 * dimensions / pairs, []
@@ -75,7 +85,13 @@ def prompt_length(seed: int, size: Size, effective: bool = True) -> Evidence:
     )
 
 
+@claim("rate.lower-bound", Origin.OURS, control={"uniform_noise": True}, proof="lower-bound")
 def lower_bound(seed: int, size: Size, uniform_noise: bool = False) -> Evidence:
+    r"""For Gaussian noise and a Gaussian $z$ independent of $G$, every estimator has $E|\hat z - z|^2 \ge \sigma^2\,
+    \mathrm{tr}(m\Sigma + \lambda I)^{-1}$, and ridge attains this as $m$ grows. So the rate $1/m$ cannot be improved.
+
+    Source: The limit of the objective of Aiad and Han, Section 3
+    """
     rng, tasks = np.random.default_rng(seed), size.pick(1500, 3000, 20_000)
     lengths = np.array(size.pick([64, 384], [64, 128, 256, 512], [64, 128, 256, 512, 1024]))
     risks = rivals(rng, tasks, lengths.tolist(), uniform_noise)
@@ -101,39 +117,3 @@ def lower_bound(seed: int, size: Size, uniform_noise: bool = False) -> Evidence:
         "errors. With uniform noise of the same variance the fourth-power fit does pass the bound, so the "
         "Gaussian hypothesis is needed.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="rate.noiseless",
-        statement=r"With exact pairs, $\lambda = 0$ and a system of full rank, the prediction is exact at "
-        "finite $m$: there is no $1/m$ term.",
-        source="The main theorem, without noise",
-        origin=Origin.OURS,
-        measure=noiseless,
-        control=partial(noiseless, ridge=1e-4),
-        proof="main-theorem",
-    ),
-    Claim(
-        id="rate.prompt-length",
-        statement=r"Under noise on the right side, the squared prediction error of ridge is "
-        r"$\sigma^2 K_{\mathrm{eff}}/m$, in slope and in constant, also where $K_{\mathrm{eff}}$ is far "
-        r"below $K$.",
-        source="The first term of the bound that Aiad and Han aim for in Section 3, with its constant",
-        origin=Origin.OURS,
-        measure=prompt_length,
-        control=partial(prompt_length, effective=False),
-        proof="statistical-error",
-    ),
-    Claim(
-        id="rate.lower-bound",
-        statement=r"For Gaussian noise and a Gaussian $z$ independent of $G$, every estimator has "
-        r"$E|\hat z - z|^2 \ge \sigma^2\, \mathrm{tr}(m\Sigma + \lambda I)^{-1}$, and ridge attains this as "
-        "$m$ grows. So the rate $1/m$ cannot be improved.",
-        source="The limit of the objective of Aiad and Han, Section 3",
-        origin=Origin.OURS,
-        measure=lower_bound,
-        control=partial(lower_bound, uniform_noise=True),
-        proof="lower-bound",
-    ),
-]

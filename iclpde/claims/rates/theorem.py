@@ -1,12 +1,11 @@
 """The main theorem on finite-element prompts: its depth term, its architecture term, and the whole bound."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 import icl_theory as icl
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import near, slope_figure, worst
 from iclpde.claims.rates._study import SETTING, covered, forward_pass, hypotheses, sample, tight
 from iclpde.evidence import Evidence, Figure, Table
@@ -19,8 +18,14 @@ ERRORS = ("error", "error deviation", "depth part", "depth part in H")  # the re
 TABLED = ("error", "bound", "first theorem")
 
 
+@claim("rate.depth", Origin.OURS, control={"stride": 2}, proof="main-theorem")
 def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
-    """With `stride` 2, the network runs only half of the layers that the bound is told of."""
+    r"""The depth adds a squared error that falls like $\rho^{2L}$, down to the statistical floor. With the doubling
+    head it falls like $\rho^{2^{L+1}}$.
+
+    Source: The second term of the bound that Aiad and Han aim for in Section 3, with its constant
+    """
+    # With `stride` 2, the network runs only half of the layers that the bound is told of.
     tasks, draws = size.pick((4, 4), sample(size), sample(size))
     linear, doubling = sweeps.by_depth(REFERENCE), sweeps.by_depth(REFERENCE, doubling=True)
     records, doubled = (sweep.run(REFERENCE, seed, tasks, draws) for sweep in (linear, doubling))
@@ -52,7 +57,13 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
     )
 
 
+@claim("rate.architecture", Origin.OURS, control={"mirrored": False}, proof="mirrored-softmax")
 def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
+    r"""For mirrored softmax, the architecture's share of the squared error is $O(\tau^{-4})$, within the theorem's
+    explicit bound.
+
+    Source: The last term of the bound that Aiad and Han aim for in Section 3, with its rate
+    """
     softmax = icl.mirrored_softmax if mirrored else icl.signed_softmax
     tasks, draws = size.pick((6, 8), sample(size), sample(size))
     sweep = sweeps.by_temperature(REFERENCE, Design(sweeps.PAIRS, 2000, "softmax", softmax=softmax))
@@ -73,8 +84,14 @@ def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
     )
 
 
+@claim("rate.end-to-end", Origin.OURS, control={"true_noise": 0.03}, proof="main-theorem")
 def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
-    """The bound always assumes 1% noise, whatever `true_noise` the prompts have."""
+    """The whole bound, with computed constants, covers the prediction error: their ratio is at most 1. It is within a
+    factor of 4 of the error on a small problem, and of 10 on the reference problem.
+
+    Source: The main theorem
+    """
+    # The bound always assumes 1% noise, whatever `true_noise` the prompts have.
     tasks, draws = size.pick((4, 16), sample(size), sample(size))
     lengths = size.pick([4, 16], [4, 16, 64], [4, 8, 16, 32, 64, 128, 256])
     sweep = sweeps.by_prompt_length(lengths, Design(depth=2000, network="softmax"))
@@ -115,38 +132,3 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
         f"preconditioner from each prompt. For the meshes and the budget, quadratic elements "
         f"on the finest mesh stand in for the PDE. " + SETTING,
     )
-
-
-CLAIMS = [
-    Claim(
-        id="rate.depth",
-        statement=r"The depth adds a squared error that falls like $\rho^{2L}$, down to the statistical "
-        r"floor. With the doubling head it falls like $\rho^{2^{L+1}}$.",
-        source="The second term of the bound that Aiad and Han aim for in Section 3, with its constant",
-        origin=Origin.OURS,
-        measure=depth,
-        control=partial(depth, stride=2),
-        proof="main-theorem",
-    ),
-    Claim(
-        id="rate.architecture",
-        statement=r"For mirrored softmax, the architecture's share of the squared error is $O(\tau^{-4})$, "
-        "within the theorem's explicit bound.",
-        source=r"The last term of the bound that Aiad and Han aim for in Section 3, with its rate",
-        origin=Origin.OURS,
-        measure=architecture,
-        control=partial(architecture, mirrored=False),
-        proof="mirrored-softmax",
-    ),
-    Claim(
-        id="rate.end-to-end",
-        statement="The whole bound, with computed constants, covers the prediction error: their ratio is at "
-        "most 1. It is within a factor of 4 of the error on a small problem, and of 10 on the reference "
-        "problem.",
-        source="The main theorem",
-        origin=Origin.OURS,
-        measure=end_to_end,
-        control=partial(end_to_end, true_noise=0.03),
-        proof="main-theorem",
-    ),
-]

@@ -5,24 +5,21 @@ import numpy as np
 from elliptic.experiments.recovery import relative
 from icl_theory import direct_solution, fit_rate, solve_ridge
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import worst
-from iclpde.claims.icon import claim, curve, mean, semilog_plot
+from iclpde.claims.icon import curve, mean, semilog_plot
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 LOST = 0.05  # an L1 error at horizon 10 that means a wrong law
 
 
-@claim(
-    "flux.weak-form",
-    "equation (3), applied to conservation laws",
-    paper="Aiad and Han (2026)",
-    origin=Origin.OURS,
-    control={"shuffle": True},
-)
+@claim("flux.weak-form", Origin.OURS, control={"shuffle": True})
 def weak_system(seed: int, size: Size, *, shuffle: bool = False) -> Evidence:
     """The weak form of a smooth record is a system $Gz = b$ for the coefficients of the flux, and the constructed
-    transformer solves it."""
+    transformer solves it.
+
+    Source: Aiad and Han (2026), equation (3), applied to conservation laws
+    """
     from conservation.experiments.flux import smooth_wave_system
 
     spacings, errors, solver_gaps = [0.01, 0.005, 0.0025], [], []
@@ -46,12 +43,13 @@ def weak_system(seed: int, size: Size, *, shuffle: bool = False) -> Evidence:
     )
 
 
-@claim(
-    "flux.rollout", "rollout protocol", paper="arXiv:2606.12318", origin=Origin.OURS, control={"by": "hold"}
-)
+@claim("flux.rollout", Origin.OURS, control={"by": "hold"})
 def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
     """On all three test fluxes, at horizons 1 and 10, the mean $L^1$ error of flux identification is at least 20
-    times below the best published one, and no prompt is lost."""
+    times below the best published one, and no prompt is lost.
+
+    Source: arXiv:2606.12318, rollout protocol
+    """
     from conservation.protocols import BEST_PUBLISHED, score_rollout
 
     count, figures, plots = size.pick(12, 40, 500), [], []
@@ -69,6 +67,3 @@ def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
         "flux identification solves with, which favours it; `docs/forecast.md` gives scores on other solvers' data."
     )
     return Evidence(figures, plots, method=method)
-
-
-CLAIMS = [weak_system, rollout]

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from icl_theory import fit_rate
-from iclpde.claim import Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon import claim, semilog_plot
+from iclpde.claims.icon import semilog_plot
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
 
-@claim("weno.order", "section 3", origin=Origin.OURS, control={"averages": False}, proof="weno-coefficients")
+@claim("weno.order", Origin.OURS, control={"averages": False}, proof="weno-coefficients")
 def order(seed: int, size: Size, *, averages: bool = True) -> Evidence:
-    """On smooth cell averages the scheme converges at fifth order. The paper calls it third-order."""
+    """On smooth cell averages the scheme converges at fifth order. The paper calls it third-order.
+
+    Source: Yang and Osher (2024), section 3
+    """
     from conservation.experiments.weno import smooth_wave_error
 
     cells = size.pick([80, 160], [40, 80, 160, 320], [20, 40, 80, 160, 320, 640])
@@ -27,15 +30,12 @@ def order(seed: int, size: Size, *, averages: bool = True) -> Evidence:
     )
 
 
-@claim(
-    "weno.conservation",
-    "section 3",
-    origin=Origin.OURS,
-    control={"boundary": "open"},
-    proof="weno-coefficients",
-)
+@claim("weno.conservation", Origin.OURS, control={"boundary": "open"}, proof="weno-coefficients")
 def conservation_of_mass(seed: int, size: Size, *, boundary: Any = "periodic") -> Evidence:
-    r"""With periodic ends, $\int u \, dx$ is kept to round-off."""
+    r"""With periodic ends, $\int u \, dx$ is kept to round-off.
+
+    Source: Yang and Osher (2024), section 3
+    """
     from conservation.experiments.weno import mass_drift
 
     count, times, figures, series = size.pick(32, 128, 1024), np.linspace(0.05, 0.5, 10), [], []
@@ -47,9 +47,12 @@ def conservation_of_mass(seed: int, size: Size, *, boundary: Any = "periodic") -
     return Evidence(figures, [plot], method=f"{count} random cubics and fields, through their shocks.")
 
 
-@claim("weno.entropy", "section 3", control={"dissipation": 0.0})
+@claim("weno.entropy", Origin.PUBLISHED, control={"dissipation": 0.0})
 def entropy(seed: int, size: Size, *, dissipation: float | None = None) -> Evidence:
-    """The scheme converges to the entropy solutions of Riemann problems, for convex and non-convex fluxes."""
+    """The scheme converges to the entropy solutions of Riemann problems, for convex and non-convex fluxes.
+
+    Source: Yang and Osher (2024), section 3
+    """
     from conservation.experiments.weno import riemann_solutions
 
     every = ["transonic fan", "Burgers shock", "cubic", "Buckley-Leverett"]
@@ -72,10 +75,13 @@ def entropy(seed: int, size: Size, *, dissipation: float | None = None) -> Evide
     return Evidence(figures, plots, method=method)
 
 
-@claim("weno.invariances", "equations (14) and (15)", control={"rescale_flux": False})
+@claim("weno.invariances", Origin.PUBLISHED, control={"rescale_flux": False})
 def invariances(seed: int, size: Size, *, rescale_flux: bool = True) -> Evidence:
-    r"""Solutions obey the stride scaling $F_{kf,\tau} = F_{f,k\tau}$ and the change of variables $u = \alpha v +
-    \beta$, and commute with translation and reflection."""
+    r"""Solutions obey the stride scaling $F_{kf,\tau} = F_{f,k\tau}$ and the change of variables
+    $u = \alpha v + \beta$, and commute with translation and reflection.
+
+    Source: Yang and Osher (2024), equations (14) and (15)
+    """
     from conservation.experiments.weno import symmetry_gaps
 
     figures, series = [], []
@@ -91,9 +97,12 @@ def invariances(seed: int, size: Size, *, rescale_flux: bool = True) -> Evidence
     )
 
 
-@claim("fields.covariance", "equation (17)", control={"length_scale": 0.8})
+@claim("fields.covariance", Origin.PUBLISHED, control={"length_scale": 0.8})
 def covariance(seed: int, size: Size, *, length_scale: float = 1.0) -> Evidence:
-    r"""Before rejection, initial data have mean 0 and covariance $\exp(-(1 - \cos 2\pi(x - x')))$."""
+    r"""Before rejection, initial data have mean 0 and covariance $\exp(-(1 - \cos 2\pi(x - x')))$.
+
+    Source: Yang and Osher (2024), equation (17)
+    """
     from conservation.experiments.weno import field_moments
 
     count, x = size.pick(20_000, 100_000, 500_000), np.arange(100) / 100
@@ -109,6 +118,3 @@ def covariance(seed: int, size: Size, *, length_scale: float = 1.0) -> Evidence:
     plot = linear_plot("kernel", "Covariance with $u(0)$", "$x$", "covariance", series)
     method = f"{count:,} fields. By a union bound, 5,150 right entries all pass with probability 0.9998."
     return Evidence(figures, [plot], method=method)
-
-
-CLAIMS = [order, conservation_of_mass, entropy, invariances, covariance]

@@ -1,13 +1,12 @@
 """The one-layer model of Cole et al. on its own elliptic task: a comparison, and shifts."""
 
-from functools import partial
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from elliptic.published import SineTask
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import ratio_figure
 from iclpde.claims.training._settings import SINE_TASK
 from iclpde.evidence import Evidence, Plot, Series, Table
@@ -32,7 +31,14 @@ def _training(size: Size) -> tuple[int, int]:
     return size.pick((128, 10), (512, 100), (4096, 3000))
 
 
+@claim("baseline.comparison", Origin.OURS, control={"own_prompt": False}, proof="baseline-risk")
 def comparison(seed: int, size: Size, own_prompt: bool = True) -> Evidence:
+    """On the elliptic task of Cole et al., the constructed transformer, which is told the family, has a smaller error
+    with 8 pairs than the one-layer model with 32,000. That is so in $L^2$ and $H^1$, with exact solutions and with 1%
+    noise.
+
+    Source: Compares with the model of Cole et al. (arXiv:2409.12293), on the task of their public code
+    """
     tasks, few = size.pick(8, 48, 1000), size.pick([SHORT], [1, 2, SHORT], [1, 2, 4, SHORT])
     runs = compare(np.random.default_rng(seed), tasks, few, _training(size), own_prompt)
     figures, plots, tables = [], [], []
@@ -67,7 +73,13 @@ def _errors_plot(data: str, norm: str, errors: dict[tuple[str, int], NDArray]) -
     return Plot(f"baseline-{data}-{norm.lower()}", title, "pairs $m$", f"relative {norm} error", series)
 
 
+@claim("baseline.shift", Origin.OURS, control={"constructed": False}, proof="baseline-risk")
 def shift(seed: int, size: Size, constructed: bool = True) -> Evidence:
+    """Constructed weights keep their error, to within a factor 2 in $L^2$ and $H^1$, when the fields double, when the
+    loads triple, and when the loads become rougher.
+
+    Source: Task shift and source shift, on the task of Cole et al. (arXiv:2409.12293)
+    """
     tasks, models = size.pick(12, 32, 1000), fitted(np.random.default_rng(seed), NOISE, *_training(size))
     errors = {  # every shift rescales the same draws
         name: under_shift(np.random.default_rng([seed, 1]), task, tasks, models)
@@ -90,28 +102,3 @@ def shift(seed: int, size: Size, constructed: bool = True) -> Evidence:
         "loads have deviations that fall as $1/k$ instead of $1/k^2$. No weight changes with the shift. "
         f"{WEAK_FORM}The one-layer model is fitted to its closed-form risk in each norm.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="baseline.comparison",
-        statement="On the elliptic task of Cole et al., the constructed transformer, which is told the "
-        "family, has a smaller error with 8 pairs than the one-layer model with 32,000. That is so in $L^2$ "
-        "and $H^1$, with exact solutions and with 1% noise.",
-        source="Compares with the model of Cole et al. (arXiv:2409.12293), on the task of their public code",
-        origin=Origin.OURS,
-        measure=comparison,
-        control=partial(comparison, own_prompt=False),
-        proof="baseline-risk",
-    ),
-    Claim(
-        id="baseline.shift",
-        statement="Constructed weights keep their error, to within a factor 2 in $L^2$ and $H^1$, when the "
-        "fields double, when the loads triple, and when the loads become rougher.",
-        source="Task shift and source shift, on the task of Cole et al. (arXiv:2409.12293)",
-        origin=Origin.OURS,
-        measure=shift,
-        control=partial(shift, constructed=False),
-        proof="baseline-risk",
-    ),
-]

@@ -1,11 +1,9 @@
 """The rates in m, n and N of the one-layer model of Cole et al., on its own elliptic task."""
 
-from functools import partial
-
 import numpy as np
 
 from icl_theory import fit_rate
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import mean_figure, near, slope_figure
 from iclpde.claims.training._settings import SINE_TASK
 from iclpde.evidence import Evidence, Figure, Plot, Series
@@ -13,7 +11,13 @@ from iclpde.study.one_layer import Risks
 from iclpde.study.plots import measured
 
 
+@claim("baseline.rates", Origin.PUBLISHED, control={"distinct_pairs": 16}, proof="baseline-risk")
 def rates(seed: int, size: Size, distinct_pairs: int = 4096) -> Evidence:
+    r"""The one-layer model of Cole et al., trained on sampled prompts, has its closed-form risk. That has a term in
+    $1/m$ and, for long training prompts, one in $1/n^2$. The excess risk falls at least as fast as $1/\sqrt{N}$.
+
+    Source: The bound of Cole et al. (arXiv:2409.12293), as quoted by Aiad and Han, Section 3
+    """
     risks = Risks(np.random.default_rng(seed), size.pick(4096, 16_384, 131_072))
     counts = [4**power for power in range(4, size.pick(9, 9, 10))]
     models = [[risks.trained(tasks) for _ in range(size.pick(12, 24, 64))] for tasks in counts]
@@ -50,18 +54,3 @@ def rates(seed: int, size: Size, distinct_pairs: int = 4096) -> Evidence:
         "= I$. The curve in $n$ minimises the closed-form risk instead, since sampling error would hide it."
     )
     return Evidence(figures, plots, method=SINE_TASK + method)
-
-
-CLAIMS = [
-    Claim(
-        id="baseline.rates",
-        statement="The one-layer model of Cole et al., trained on sampled prompts, has its closed-form "
-        "risk. That has a term in $1/m$ and, for long training prompts, one in $1/n^2$. The excess risk "
-        r"falls at least as fast as $1/\sqrt{N}$.",
-        source="The bound of Cole et al. (arXiv:2409.12293), as quoted by Aiad and Han, Section 3",
-        origin=Origin.PUBLISHED,
-        measure=rates,
-        control=partial(rates, distinct_pairs=16),
-        proof="baseline-risk",
-    ),
-]

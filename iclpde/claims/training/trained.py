@@ -8,7 +8,7 @@ import numpy as np
 
 from icl_theory.experiments.training import DEPTH, K, alignments, examine
 from iclpde.cells import cell_seed, step
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, mean_figure, ratio_figure
 from iclpde.claims.training._settings import KINDS, TASKS, TRAINING
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
@@ -29,7 +29,24 @@ def _networks(seed: int, size: Size, constructed: bool) -> tuple[dict[str, dict[
     return networks, TASKS + TRAINING + sizes
 
 
+@claim(
+    "trained.preconditioner",
+    Origin.OVER_READING,
+    control={"constructed": True},
+    expected=Verdict.FAILS,
+    proof="trained-weights",
+    repair="richardson.contraction",
+)
 def preconditioner(seed: int, size: Size, constructed: bool = False) -> Evidence:
+    """From random weights, the tied transformer learns a preconditioned Richardson step: one matrix $B$ explains
+    three quarters of its squared distance to the ridge solution, and at least halves the condition number of $E[H]$.
+
+    Source: Aiad and Han, Section 2 and the end of Appendix D, read as a statement about training
+
+    Counterexample: The nearest Richardson iteration does have a good preconditioner, but the network is not that
+    iteration. At the depth it was trained for, it beats Richardson's steps with a trained $B$. Run for twice as many
+    layers, it gets worse, where they keep improving.
+    """
     networks, method = _networks(seed, size, constructed)
     figures, plots, rows, layers = [], [], [], np.arange(2 * DEPTH + 1)
     curves = ("network", "constructed", "trained B")
@@ -56,7 +73,23 @@ def preconditioner(seed: int, size: Size, constructed: bool = False) -> Evidence
     )
 
 
+@claim(
+    "trained.spectral-heads",
+    Origin.OVER_READING,
+    control={"constructed": True},
+    expected=Verdict.FAILS,
+    proof="trained-weights",
+    repair="attention.linear-exact",
+)
 def spectral_heads(seed: int, size: Size, constructed: bool = False) -> Evidence:
+    """From random weights, every head's direction comes to lie along an eigenvector of $E[G^T G]$, with a squared
+    cosine of at least 0.9.
+
+    Source: Aiad and Han, Section 2, on the useful choice of queries, read as a statement about training
+
+    Counterexample: On average the heads lie nearer to eigenvectors than random directions do, but some lie far from
+    all of them. Nothing forces them closer: any orthonormal directions give the same exact moment.
+    """
     networks, method = _networks(seed, size, constructed)
     learned = np.sort(np.hstack([found["alignments"] for found in networks.values()]))
     chance = alignments(np.random.default_rng(seed).standard_normal((100_000, K)))
@@ -83,38 +116,3 @@ def spectral_heads(seed: int, size: Size, constructed: bool = False) -> Evidence
         method=method + r"A head's direction $p_h$ is read from its weights: in the first layer, key times "
         r"value contains $(p_h \cdot g_j)\, b_j$. For a constructed head that is its query.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="trained.preconditioner",
-        statement="From random weights, the tied transformer learns a preconditioned Richardson step: one "
-        "matrix $B$ explains three quarters of its squared distance to the ridge solution, and at least "
-        "halves the condition number of $E[H]$.",
-        source="Aiad and Han, Section 2 and the end of Appendix D, read as a statement about training",
-        origin=Origin.OVER_READING,
-        measure=preconditioner,
-        control=partial(preconditioner, constructed=True),
-        expected=Verdict.FAILS,
-        proof="trained-weights",
-        counterexample="The nearest Richardson iteration does have a good preconditioner, but the network "
-        "is not that iteration. At the depth it was trained for, it beats Richardson's steps with a trained "
-        "$B$. Run for twice as many layers, it gets worse, where they keep improving.",
-        repair="richardson.contraction",
-    ),
-    Claim(
-        id="trained.spectral-heads",
-        statement="From random weights, every head's direction comes to lie along an eigenvector of $E[G^T "
-        "G]$, with a squared cosine of at least 0.9.",
-        source="Aiad and Han, Section 2, on the useful choice of queries, read as a statement about training",
-        origin=Origin.OVER_READING,
-        measure=spectral_heads,
-        control=partial(spectral_heads, constructed=True),
-        expected=Verdict.FAILS,
-        proof="trained-weights",
-        counterexample="On average the heads lie nearer to eigenvectors than random directions do, but some "
-        "lie far from all of them. Nothing forces them closer: any orthonormal directions give the same "
-        "exact moment.",
-        repair="attention.linear-exact",
-    ),
-]

@@ -1,20 +1,23 @@
 """Linear attention: when heads are exact, the floor below capacity, and the doubling head."""
 
-from functools import partial
-
 import numpy as np
 
 import icl_theory as icl
 from icl_theory.experiments.depth import gap_to_doubled_steps, layers
 from icl_theory.experiments.heads import K, defect_errors, frame_errors
 from icl_theory.experiments.least_squares import conditioned, depth_to_reach, gaussian
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, linear_plot, mean_figure, near, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
 
 
+@claim("attention.linear-exact", Origin.PUBLISHED, control={"sum_to_identity": False}, proof="capacity")
 def linear_exact(seed: int, size: Size, sum_to_identity: bool = True) -> Evidence:
+    r"""Linear heads with projections $P_h$ return $G^T r$ for every prompt if and only if $S = \sum_h P_h^T P_h = I$.
+
+    Source: Aiad and Han, Appendix D, second finding; the converse is added here
+    """
     rng, tasks, defects = np.random.default_rng(seed), size.pick(8, 64, 1024), np.geomspace(1e-10, 1, 6)
     systems = gaussian(rng, tasks, 32, K, sigma=0.1)
     errors = frame_errors(rng, systems, tight=sum_to_identity)
@@ -36,7 +39,24 @@ def linear_exact(seed: int, size: Size, sum_to_identity: bool = True) -> Evidenc
     )
 
 
+@claim(
+    "attention.capacity-sufficient",
+    Origin.OVER_READING,
+    control={"shared": 0},
+    expected=Verdict.FAILS,
+    proof="capacity",
+    repair="attention.linear-exact",
+)
 def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
+    r"""Linear attention recovers all $K$ coefficients whenever the number of heads times the head size is at least
+    $K$.
+
+    Source: An over-reading of Aiad and Han, Appendix D, second finding
+
+    Counterexample: Take $K = 2$, $G = I$, $b = (1, 1)$ and two heads $P_1 = P_2 = (1, 0)$. The count is met, but
+    $z_2$ is never updated, so the limit is $(1, 0)$ instead of $(1, 1)$. The count is only necessary. The proposal's
+    own condition, $\sum_h P_h^T P_h = I$, is sufficient.
+    """
     tasks, L = size.pick(4, 16, 256), range(61)
     systems = gaussian(np.random.default_rng(seed), tasks, 128, K, sigma=0.1)
     errors = {}
@@ -52,7 +72,13 @@ def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
     )
 
 
+@claim("attention.capacity-floor", Origin.OURS, control={"below_capacity": False}, proof="capacity")
 def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Evidence:
+    """Tied heads of total rank $r < K$ stop at a mean squared error per coordinate of $(1 - r/K)(1 + r/(M - r - 1))$,
+    for standard normal $G$ and $z$ with $M$ rows and no noise.
+
+    Source: The floor that Aiad and Han observe in Appendix D, in closed form
+    """
     tasks, rows = size.pick(6000, 8000, 100_000), 32
     ranks = np.array(size.pick([2, 4], [2, 4, 6], range(1, 8)))
     systems = gaussian(np.random.default_rng(seed), tasks, rows, K)
@@ -74,7 +100,14 @@ def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Eviden
     )
 
 
+@claim("attention.doubling", Origin.OURS, control={"doubles": False}, proof="doubling")
 def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
+    r"""One tied linear head with fixed weights does $2^L$ Richardson steps in $L$ layers. At $\kappa = 10^4$ it
+    reaches $10^{-6}$ in at most 20 layers with the step $1/\mu_{\max}$, and in at most 30 with one 1000 times
+    smaller.
+
+    Source: The Newton-Schulz iteration as an attention head
+    """
     tasks, kappa, L = size.pick(8, 64, 1024), 1e4, range(37)
     systems = conditioned(np.random.default_rng(seed), tasks, 64, 16, kappa)
     gap = gap_to_doubled_steps(systems, 10, doubles)
@@ -95,53 +128,3 @@ def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
         method=f"One set of weights for {tasks} systems with 64 rows, $K = 16$ and $\\kappa = 10^4$. Errors "
         "are in the $H$-norm, and each figure is the worst over the tasks.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="attention.linear-exact",
-        statement=r"Linear heads with projections $P_h$ return $G^T r$ for every prompt if and only if "
-        r"$S = \sum_h P_h^T P_h = I$.",
-        source="Aiad and Han, Appendix D, second finding; the converse is added here",
-        origin=Origin.PUBLISHED,
-        measure=linear_exact,
-        control=partial(linear_exact, sum_to_identity=False),
-        proof="capacity",
-    ),
-    Claim(
-        id="attention.capacity-sufficient",
-        statement=r"Linear attention recovers all $K$ coefficients whenever the number of heads times the "
-        "head size is at least $K$.",
-        source="An over-reading of Aiad and Han, Appendix D, second finding",
-        origin=Origin.OVER_READING,
-        measure=capacity_sufficient,
-        control=partial(capacity_sufficient, shared=0),
-        expected=Verdict.FAILS,
-        proof="capacity",
-        counterexample=r"Take $K = 2$, $G = I$, $b = (1, 1)$ and two heads $P_1 = P_2 = (1, 0)$. The count "
-        "is met, but $z_2$ is never updated, so the limit is $(1, 0)$ instead of $(1, 1)$. The count is only "
-        r"necessary. The proposal's own condition, $\sum_h P_h^T P_h = I$, is sufficient.",
-        repair="attention.linear-exact",
-    ),
-    Claim(
-        id="attention.capacity-floor",
-        statement=r"Tied heads of total rank $r < K$ stop at a mean squared error per coordinate of "
-        r"$(1 - r/K)(1 + r/(M - r - 1))$, for standard normal $G$ and $z$ with $M$ rows and no noise.",
-        source="The floor that Aiad and Han observe in Appendix D, in closed form",
-        origin=Origin.OURS,
-        measure=capacity_floor,
-        control=partial(capacity_floor, below_capacity=False),
-        proof="capacity",
-    ),
-    Claim(
-        id="attention.doubling",
-        statement=r"One tied linear head with fixed weights does $2^L$ Richardson steps in $L$ layers. At "
-        r"$\kappa = 10^4$ it reaches $10^{-6}$ in at most 20 layers with the step $1/\mu_{\max}$, and in at "
-        "most 30 with one 1000 times smaller.",
-        source="The Newton-Schulz iteration as an attention head",
-        origin=Origin.OURS,
-        measure=doubling,
-        control=partial(doubling, doubles=False),
-        proof="doubling",
-    ),
-]

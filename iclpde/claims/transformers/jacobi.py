@@ -1,7 +1,5 @@
 """What Jacobi preconditioning repairs, and what it does not."""
 
-from functools import partial
-
 import numpy as np
 
 from icl_theory.experiments.depth import layers
@@ -13,7 +11,7 @@ from icl_theory.experiments.heads import (
     jacobi_variants,
     scaled_columns,
 )
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, mean_figure
 from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.study.plots import measured
@@ -23,7 +21,14 @@ ACCURATE, FAILED = 1e-4, 0.1  # the two levels of MSE that Appendix D tells apar
 REPAIRED = ("linear", "mirrored softmax", "vector values, 4 queries")
 
 
+@claim("jacobi.scaled", Origin.PUBLISHED, control={"precondition": False}, proof="jacobi")
 def scaled(seed: int, size: Size, precondition: bool = True) -> Evidence:
+    r"""When the ill conditioning comes from the columns' scales and $\tau \ge 10 \max |G_{jk}|$, Jacobi
+    preconditioning makes linear and mirrored heads accurate at capacity, and vector values below it. Projected values
+    and low-rank linear heads still fail.
+
+    Source: Aiad and Han, Appendix D, last finding
+    """
     tasks, figures, series = size.pick(8, 32, 512), [], []
     for name, errors in jacobi_variants(scaled_columns(seed, tasks), LAYERS[-1], precondition).items():
         limit = {"at_most": ACCURATE} if name in REPAIRED else {"at_least": FAILED}
@@ -38,7 +43,23 @@ def scaled(seed: int, size: Size, precondition: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "jacobi.rotated",
+    Origin.OVER_READING,
+    control={"doubling": True},
+    expected=Verdict.FAILS,
+    proof="jacobi",
+    repair="attention.doubling",
+)
 def rotated(seed: int, size: Size, doubling: bool = False) -> Evidence:
+    r"""Jacobi preconditioning repairs any ill-conditioned system.
+
+    Source: An over-reading of Aiad and Han, Appendix D, last finding
+
+    Counterexample: The $2 \times 2$ matrix $H$ with ones on the diagonal and $c$ off it has
+    $\kappa = (1 + c)/(1 - c)$, which is as large as one likes, and Jacobi leaves it unchanged. The doubling head
+    needs a depth of order $\log \kappa$ in any basis.
+    """
     tasks = size.pick(16, 64, 1024)
     systems, aligned = scaled_columns(seed, tasks, rotate=True), scaled_columns(seed, tasks)
     with_jacobi, unrotated = (jacobi_errors(s, LAYERS[-1]) for s in (systems, aligned))
@@ -60,32 +81,3 @@ def rotated(seed: int, size: Size, doubling: bool = False) -> Evidence:
         method=f"The {tasks} matrices with scaled columns, each multiplied by a random rotation. Jacobi gets "
         "each task's best damping. The doubling head has one fixed step for all tasks.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="jacobi.scaled",
-        statement=r"When the ill conditioning comes from the columns' scales and "
-        r"$\tau \ge 10 \max |G_{jk}|$, Jacobi preconditioning makes linear and mirrored heads accurate at "
-        "capacity, and vector values below it. Projected values and low-rank linear heads still fail.",
-        source="Aiad and Han, Appendix D, last finding",
-        origin=Origin.PUBLISHED,
-        measure=scaled,
-        control=partial(scaled, precondition=False),
-        proof="jacobi",
-    ),
-    Claim(
-        id="jacobi.rotated",
-        statement="Jacobi preconditioning repairs any ill-conditioned system.",
-        source="An over-reading of Aiad and Han, Appendix D, last finding",
-        origin=Origin.OVER_READING,
-        measure=rotated,
-        control=partial(rotated, doubling=True),
-        expected=Verdict.FAILS,
-        proof="jacobi",
-        counterexample=r"The $2 \times 2$ matrix $H$ with ones on the diagonal and $c$ off it has "
-        r"$\kappa = (1 + c)/(1 - c)$, which is as large as one likes, and Jacobi leaves it unchanged. The "
-        r"doubling head needs a depth of order $\log \kappa$ in any basis.",
-        repair="attention.doubling",
-    ),
-]

@@ -1,17 +1,21 @@
 """The kernel viewpoint: what scores and feature maps can and cannot add to the solver."""
 
-from functools import partial
-
 import numpy as np
 
 from icl_theory.experiments import kernels
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, mean_figure, near, ratio_figure, worst
 from iclpde.evidence import Evidence, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured
 
 
+@claim("kernel.weights", Origin.OURS, control={"power": 0.5}, proof="kernel")
 def weights(seed: int, size: Size, power: float = 2.0) -> Evidence:
+    r"""Under unequal noise, the scores $-\log \sigma_j^2$ divide the squared error by $E\sigma^2 \cdot E\sigma^{-2}$.
+    Under equal noise, no score of the rows beats uniform weights.
+
+    Source: Makes precise the kernel viewpoint of Aiad and Han, Section 2
+    """
     tasks, contrasts, figures = size.pick(64, 256, 4096), [2, 3, 5, 10], []
     found = kernels.unequal_noise(np.random.default_rng(seed), tasks, contrasts, power)
     predicted = [(1 + contrast**-2) * (1 + contrast**2) / 4 for contrast in contrasts]
@@ -37,7 +41,12 @@ def weights(seed: int, size: Size, power: float = 2.0) -> Evidence:
     )
 
 
+@claim("kernel.ridge", Origin.OURS, control={"in_values": False}, proof="kernel")
 def ridge(seed: int, size: Size, in_values: bool = True) -> Evidence:
+    """With a feature map in the keys, residuals and values, the layers do kernel ridge regression.
+
+    Source: Makes precise the kernel viewpoint of Aiad and Han, Section 2
+    """
     tasks, grid = size.pick(2, 8, 128), np.linspace(-1, 1, 41)
     predicted, dual, exact = kernels.kernel_ridge(np.random.default_rng(seed), tasks, grid, in_values)
     series = [
@@ -56,7 +65,25 @@ def ridge(seed: int, size: Size, in_values: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "kernel.sparse-routing",
+    Origin.OVER_READING,
+    control={"short_noise": 10.0},
+    expected=Verdict.FAILS,
+    proof="kernel",
+    repair="kernel.weights",
+)
 def sparse_routing(seed: int, size: Size, short_noise: float = 0.2) -> Evidence:
+    """For sparse $z$, learned feature maps give rows of high leverage more than their share of attention, and have a
+    risk at least 5% below that of linear keys.
+
+    Source: Aiad and Han, Section 2, kernel viewpoint, read as a statement about training
+
+    Counterexample: The learned features do beat linear keys, but by turning *away* from rows of high leverage. That
+    evens out $Z^T G$, so a few layers get further. Sparsity plays no part: the estimate is linear in $b$, so its
+    squared error depends on $z$ only through $E z z^T$. Rows of high leverage are favoured when they are the less
+    noisy ones, which is the control.
+    """
     rng, steps = np.random.default_rng(seed), size.pick(500, 2000, 20_000)
     training = kernels.sparse_tasks(rng, 4 * steps, short_noise)
     tasks = size.pick(16_384, 4096, 65_536)  # the tests run the control, whose ratio of 0.9 is near the limit
@@ -81,43 +108,3 @@ def sparse_routing(seed: int, size: Size, short_noise: float = 0.2) -> Evidence:
         f"{steps} steps through 3 layers. Of four random starts, the one with the least training risk is "
         "kept.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="kernel.weights",
-        statement=r"Under unequal noise, the scores $-\log \sigma_j^2$ divide the squared error by "
-        r"$E\sigma^2 \cdot E\sigma^{-2}$. Under equal noise, no score of the rows beats uniform weights.",
-        source="Makes precise the kernel viewpoint of Aiad and Han, Section 2",
-        origin=Origin.OURS,
-        measure=weights,
-        control=partial(weights, power=0.5),
-        proof="kernel",
-    ),
-    Claim(
-        id="kernel.ridge",
-        statement="With a feature map in the keys, residuals and values, the layers do kernel ridge "
-        "regression.",
-        source="Makes precise the kernel viewpoint of Aiad and Han, Section 2",
-        origin=Origin.OURS,
-        measure=ridge,
-        control=partial(ridge, in_values=False),
-        proof="kernel",
-    ),
-    Claim(
-        id="kernel.sparse-routing",
-        statement="For sparse $z$, learned feature maps give rows of high leverage more than their share of "
-        "attention, and have a risk at least 5% below that of linear keys.",
-        source="Aiad and Han, Section 2, kernel viewpoint, read as a statement about training",
-        origin=Origin.OVER_READING,
-        measure=sparse_routing,
-        control=partial(sparse_routing, short_noise=10.0),
-        expected=Verdict.FAILS,
-        proof="kernel",
-        counterexample="The learned features do beat linear keys, but by turning *away* from rows of high "
-        "leverage. That evens out $Z^T G$, so a few layers get further. Sparsity plays no part: the "
-        "estimate is linear in $b$, so its squared error depends on $z$ only through $E z z^T$. Rows of "
-        "high leverage are favoured when they are the less noisy ones, which is the control.",
-        repair="kernel.weights",
-    ),
-]

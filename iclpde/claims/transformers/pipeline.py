@@ -1,13 +1,11 @@
 """From a finite-element prompt, through a constructed transformer, to a predicted solution."""
 
-from functools import partial
-
 import numpy as np
 
 import elliptic
 from elliptic.experiments.pipeline import Pipeline
 from icl_theory.experiments.depth import fixed_weight_solvers
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import worst
 from iclpde.evidence import Evidence, Plot
 from iclpde.study.plots import measured
@@ -15,7 +13,13 @@ from iclpde.study.plots import measured
 PAIRS = 16
 
 
+@claim("pipeline.end-to-end", Origin.OURS, control={"most_layers": 3}, proof="main-theorem")
 def end_to_end(seed: int, size: Size, most_layers: int = 5000) -> Evidence:
+    """A finite-element prompt, encoded and passed through a constructed transformer with fixed weights, gives the
+    prediction of the direct solve in the source, operator and joint cases.
+
+    Source: The method of Aiad and Han, Section 2, on the elliptic problems of Section 1
+    """
     rng, tasks, cells = np.random.default_rng(seed), size.pick(1, 4, 64), size.pick(6, 12, 12)
     figures, plots = [], []
     for case in elliptic.CASES:
@@ -36,17 +40,3 @@ def end_to_end(seed: int, size: Size, most_layers: int = 5000) -> Evidence:
         r"step is $0.01/\mathrm{tr}\,E[H]$. The depth is that at which the slowest task's bound is "
         r"$10^{-9}$, or 40 with doubling. The direct solve uses the SVD.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="pipeline.end-to-end",
-        statement="A finite-element prompt, encoded and passed through a constructed transformer with fixed "
-        "weights, gives the prediction of the direct solve in the source, operator and joint cases.",
-        source="The method of Aiad and Han, Section 2, on the elliptic problems of Section 1",
-        origin=Origin.OURS,
-        measure=end_to_end,
-        control=partial(end_to_end, most_layers=3),
-        proof="main-theorem",
-    )
-]

@@ -7,13 +7,20 @@ import numpy as np
 from icl_theory.experiments import depth
 from icl_theory.experiments.heads import appendix_d
 from icl_theory.experiments.least_squares import conditioned
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, with_bound, worst
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table
 from iclpde.study.plots import measured
 
 
+@claim("richardson.contraction", Origin.PUBLISHED, control={"euclidean": True}, proof="richardson")
 def contraction(seed: int, size: Size, euclidean: bool = False) -> Evidence:
+    r"""For a symmetric positive definite $B$, each Richardson step multiplies the $H$-norm of the error by at most
+    the spectral radius $\rho$ of $I - BH$. The bound $\rho^L$ is attained, and a scalar step above $2/\mu_{\max}$
+    diverges.
+
+    Source: Aiad and Han, Appendix B
+    """
     tasks, L, figures, series = size.pick(32, 256, 4096), range(25), [], []
     systems = depth.correlated(np.random.default_rng(seed), tasks)
     for name, B in depth.preconditioners(systems).items():
@@ -39,7 +46,13 @@ def contraction(seed: int, size: Size, euclidean: bool = False) -> Evidence:
 APPENDIX_D = [(1, 1.18e-1, 1.15), (8, 2.78e-5, 1.5), (16, 1e-8, 10**0.5)]
 
 
+@claim("richardson.depth-table", Origin.PUBLISHED, control={"best_step": False}, proof="richardson")
 def depth_table(seed: int, size: Size, best_step: bool = True) -> Evidence:
+    r"""With $K = 16$ and 128 rows, the error to the ridge solution is about $1.18 \times 10^{-1}$ at $L = 1$,
+    $2.78 \times 10^{-5}$ at $L = 8$, $10^{-8}$ at $L = 16$, and at numerical precision by $L = 32$.
+
+    Source: Aiad and Han, Appendix D, first finding
+    """
     tasks, L = size.pick(2048, 8192, 16384), range(33)
     errors, gap = depth.depth_table(appendix_d(seed, tasks, unknowns=16), L[-1], best_step)
     figures = [
@@ -63,7 +76,18 @@ def depth_table(seed: int, size: Size, best_step: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "richardson.acceleration",
+    Origin.OURS,
+    control={"methods": {"no momentum": depth.RICHARDSON}},
+    proof="richardson",
+)
 def acceleration(seed: int, size: Size, methods: dict[str, depth.Method] = depth.ACCELERATED) -> Evidence:
+    r"""Heavy ball and Chebyshev iteration need a depth of order $\sqrt{\kappa}$, where Richardson needs one of order
+    $\kappa$.
+
+    Source: Classical results, applied to the proposal's recurrence
+    """
     rng, tasks = np.random.default_rng(seed), size.pick(8, 16, 32)
     kappas = np.geomspace(*size.pick((10, 300, 4), (10, 1e3, 5), (10, 1e4, 7)))
     batches = [conditioned(rng, tasks, 32, 16, kappa) for kappa in kappas]
@@ -87,39 +111,3 @@ def acceleration(seed: int, size: Size, methods: dict[str, depth.Method] = depth
         "are given both ends of the spectrum. The slope may be 0.1 off, for the logarithm in the heavy-ball "
         "bound.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="richardson.contraction",
-        statement=r"For a symmetric positive definite $B$, each Richardson step multiplies the $H$-norm of "
-        r"the error by at most the spectral radius $\rho$ of $I - BH$. The bound $\rho^L$ is attained, and a "
-        r"scalar step above $2/\mu_{\max}$ diverges.",
-        source="Aiad and Han, Appendix B",
-        origin=Origin.PUBLISHED,
-        measure=contraction,
-        control=partial(contraction, euclidean=True),
-        proof="richardson",
-    ),
-    Claim(
-        id="richardson.depth-table",
-        statement=r"With $K = 16$ and 128 rows, the error to the ridge solution is about "
-        r"$1.18 \times 10^{-1}$ at $L = 1$, $2.78 \times 10^{-5}$ at $L = 8$, $10^{-8}$ at $L = 16$, and at "
-        r"numerical precision by $L = 32$.",
-        source="Aiad and Han, Appendix D, first finding",
-        origin=Origin.PUBLISHED,
-        measure=depth_table,
-        control=partial(depth_table, best_step=False),
-        proof="richardson",
-    ),
-    Claim(
-        id="richardson.acceleration",
-        statement=r"Heavy ball and Chebyshev iteration need a depth of order $\sqrt{\kappa}$, where "
-        r"Richardson needs one of order $\kappa$.",
-        source="Classical results, applied to the proposal's recurrence",
-        origin=Origin.OURS,
-        measure=acceleration,
-        control=partial(acceleration, methods={"no momentum": depth.RICHARDSON}),
-        proof="richardson",
-    ),
-]

@@ -1,13 +1,11 @@
 """Softmax attention: the signed pair and its repair, and vector values."""
 
-from functools import partial
-
 import numpy as np
 from numpy.typing import NDArray
 
 import icl_theory as icl
 from icl_theory.experiments.heads import ROWS, K, Variant, appendix_d, softmax_against_bounds, uncentred
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
 from iclpde.study.plots import measured
@@ -16,7 +14,25 @@ EVERY_AXIS, FOUR_AXES = np.eye(K), np.eye(K)[:4]
 TAU = r"temperature $\tau$"
 
 
+@claim(
+    "softmax.signed-pair",
+    Origin.PUBLISHED,
+    control={"variant": icl.mirrored_softmax},
+    expected=Verdict.FAILS,
+    proof="signed-pair",
+    repair="softmax.mirrored",
+)
 def signed_pair(seed: int, size: Size, variant: Variant = icl.signed_softmax) -> Evidence:
+    r"""The messages of the queries $p$ and $-p$, with scalar values $r_j$, can be combined to approximate the signed
+    moment $\sum_j (p \cdot g_j)\, r_j$.
+
+    Source: Aiad and Han, Appendix C
+
+    Counterexample: Take one row and $p = 1$. The prompts $(g, r) = (1, 1)$ and $(-1, 1)$ both give $m_+ = m_- = 1$ at
+    every temperature, yet their moments are $1$ and $-1$, so no function of the messages gives both. The pair sees
+    only the centred rows $g_j - \bar g$. Adding the token $(-g_j, -b_j)$ for each row centres them and keeps the
+    moment.
+    """
     tasks, taus = size.pick(16, 128, 2048), np.geomspace(1, 1000, 7)
     systems, centred_law = uncentred(seed, tasks), appendix_d(seed, tasks)
     routings = [variant(EVERY_AXIS, ROWS, tau) for tau in taus]
@@ -42,7 +58,15 @@ def signed_pair(seed: int, size: Size, variant: Variant = icl.signed_softmax) ->
     )
 
 
+@claim("softmax.mirrored", Origin.OURS, control={"variant": icl.signed_softmax}, proof="mirrored-softmax")
 def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> Evidence:
+    r"""With mirrored tokens, scalar-value softmax gives $G^T r$ to within $\theta^2 \|G\|_F |r| / 2$, if
+    $\theta = \max |G_{jk}| / \tau \le 1$. If also $\chi = \theta^2 \|G\|_F / (2\sqrt{\mu}) < 1$, a layer's Lipschitz
+    constant is at most $\rho + (1 + \rho)\chi$, and the limit is within $\chi |r_*| / (1 - \chi)$ of ridge in the
+    $H$-norm.
+
+    Source: The repair of Aiad and Han, Appendix C
+    """
     tasks, taus = size.pick(8, 64, 1024), np.geomspace(30, 1000, 4)
     systems, series = uncentred(seed, tasks), []
     found, allowed = np.stack([softmax_against_bounds(systems, variant, tau) for tau in taus], axis=2)
@@ -60,7 +84,18 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
     )
 
 
+@claim(
+    "softmax.vector-values",
+    Origin.PUBLISHED,
+    control={"variant": icl.projected_values},
+    proof="vector-values",
+)
 def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -> Evidence:
+    """With the full values $g_j r_j$ and four queries for $K = 8$, softmax reaches an error around $10^{-5}$, while
+    linear attention of rank 4 stays between $10^{-1}$ and $1$.
+
+    Source: Aiad and Han, Appendix D, fourth finding
+    """
     tasks, L = size.pick(32, 128, 1024), range(26)
     systems = appendix_d(seed, tasks)
     full = systems.mse_by_layer(variant(FOUR_AXES, ROWS, 1.0), L[-1])
@@ -78,7 +113,24 @@ def vector_values(seed: int, size: Size, variant: Variant = icl.vector_values) -
     )
 
 
+@claim(
+    "softmax.vector-values-ridge",
+    Origin.OVER_READING,
+    control={"queries": 0 * FOUR_AXES},
+    expected=Verdict.FAILS,
+    proof="vector-values",
+    repair="softmax.mirrored",
+)
 def vector_values_ridge(seed: int, size: Size, queries: NDArray = FOUR_AXES) -> Evidence:
+    r"""With full vector values, the layers converge to the ridge solution.
+
+    Source: An over-reading of Aiad and Han, Appendix D, fourth finding
+
+    Counterexample: Take $K = 1$, the rows $(g, b) = (1, 1)$ and $(-1, 0)$, $p = \tau = 1$ and $\lambda = 0$. Least
+    squares gives $1/2$, but the layers converge to $e^2/(1 + e^2) \approx 0.88$. They solve least squares weighted by
+    the attention. Zero queries make the weights uniform and the limit exact, and mirrored tokens bring it within
+    $O(\tau^{-2})$.
+    """
     tasks, taus = size.pick(16, 64, 1024), np.geomspace(1, 1000, 4)
     systems = appendix_d(seed, tasks)
     routings = [icl.vector_values(queries, ROWS, tau) for tau in taus]
@@ -97,7 +149,18 @@ def vector_values_ridge(seed: int, size: Size, queries: NDArray = FOUR_AXES) -> 
     )
 
 
+@claim(
+    "softmax.projected-values",
+    Origin.PUBLISHED,
+    control={"variant": icl.vector_values},
+    proof="vector-values",
+)
 def projected_values(seed: int, size: Size, variant: Variant = icl.projected_values) -> Evidence:
+    """Values projected onto the four queries' subspace give an error around 0.56 for $K = 8$, matching low-rank
+    linear attention.
+
+    Source: Aiad and Han, Appendix D, fifth finding
+    """
     tasks, L = size.pick(2048, 4096, 16384), range(81)
     systems, routing = appendix_d(seed, tasks), variant(FOUR_AXES, ROWS, 1.0)
     limit, few = systems.limit(routing), systems.first(size.pick(4, 32, 256))
@@ -120,71 +183,3 @@ def projected_values(seed: int, size: Size, variant: Variant = icl.projected_val
         "0.57 at 32 rows and tends to 0.5, and a mean over 256 tasks varies by 0.05, hence the tolerance of "
         "0.1.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="softmax.signed-pair",
-        statement=r"The messages of the queries $p$ and $-p$, with scalar values $r_j$, can be combined to "
-        r"approximate the signed moment $\sum_j (p \cdot g_j)\, r_j$.",
-        source="Aiad and Han, Appendix C",
-        origin=Origin.PUBLISHED,
-        measure=signed_pair,
-        control=partial(signed_pair, variant=icl.mirrored_softmax),
-        expected=Verdict.FAILS,
-        proof="signed-pair",
-        counterexample=r"Take one row and $p = 1$. The prompts $(g, r) = (1, 1)$ and $(-1, 1)$ both give "
-        r"$m_+ = m_- = 1$ at every temperature, yet their moments are $1$ and $-1$, so no function of the "
-        r"messages gives both. The pair sees only the centred rows $g_j - \bar g$. Adding the token "
-        "$(-g_j, -b_j)$ for each row centres them and keeps the moment.",
-        repair="softmax.mirrored",
-    ),
-    Claim(
-        id="softmax.mirrored",
-        statement=r"With mirrored tokens, scalar-value softmax gives $G^T r$ to within "
-        r"$\theta^2 \|G\|_F |r| / 2$, if $\theta = \max |G_{jk}| / \tau \le 1$. If also "
-        r"$\chi = \theta^2 \|G\|_F / (2\sqrt{\mu}) < 1$, a layer's Lipschitz constant is at most "
-        r"$\rho + (1 + \rho)\chi$, and the limit is within $\chi |r_*| / (1 - \chi)$ of ridge in the "
-        r"$H$-norm.",
-        source="The repair of Aiad and Han, Appendix C",
-        origin=Origin.OURS,
-        measure=mirrored,
-        control=partial(mirrored, variant=icl.signed_softmax),
-        proof="mirrored-softmax",
-    ),
-    Claim(
-        id="softmax.vector-values",
-        statement=r"With the full values $g_j r_j$ and four queries for $K = 8$, softmax reaches an error "
-        "around $10^{-5}$, while linear attention of rank 4 stays between $10^{-1}$ and $1$.",
-        source="Aiad and Han, Appendix D, fourth finding",
-        origin=Origin.PUBLISHED,
-        measure=vector_values,
-        control=partial(vector_values, variant=icl.projected_values),
-        proof="vector-values",
-    ),
-    Claim(
-        id="softmax.vector-values-ridge",
-        statement="With full vector values, the layers converge to the ridge solution.",
-        source="An over-reading of Aiad and Han, Appendix D, fourth finding",
-        origin=Origin.OVER_READING,
-        measure=vector_values_ridge,
-        control=partial(vector_values_ridge, queries=0 * FOUR_AXES),
-        expected=Verdict.FAILS,
-        proof="vector-values",
-        counterexample=r"Take $K = 1$, the rows $(g, b) = (1, 1)$ and $(-1, 0)$, $p = \tau = 1$ and "
-        r"$\lambda = 0$. Least squares gives $1/2$, but the layers converge to $e^2/(1 + e^2) \approx 0.88$. "
-        "They solve least squares weighted by the attention. Zero queries make the weights uniform and the "
-        r"limit exact, and mirrored tokens bring it within $O(\tau^{-2})$.",
-        repair="softmax.mirrored",
-    ),
-    Claim(
-        id="softmax.projected-values",
-        statement=r"Values projected onto the four queries' subspace give an error around 0.56 for $K = 8$, "
-        "matching low-rank linear attention.",
-        source="Aiad and Han, Appendix D, fifth finding",
-        origin=Origin.PUBLISHED,
-        measure=projected_values,
-        control=partial(projected_values, variant=icl.vector_values),
-        proof="vector-values",
-    ),
-]

@@ -8,7 +8,7 @@ import numpy as np
 import elliptic
 from elliptic.experiments.identifiability import rank_with_ridge, ranks
 from elliptic.experiments.recovery import dropped_potential, same_mesh
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Claim, Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
 
@@ -39,7 +39,42 @@ def exactness(case: str, seed: int, size: Size, *, matched: bool = True) -> Evid
     )
 
 
+def _exactness_claim(case: str, unknowns: str) -> Claim:
+    return Claim(
+        id=f"encoder.{case}",
+        statement=f"For {unknowns}, exact pairs give $G_m z = b_m$ at the true $z$, and least squares recovers $z$ "
+        "to round-off.",
+        source="Aiad and Han, section 2 and Appendix A, with the potential included",
+        origin=Origin.PUBLISHED,
+        measure=partial(exactness, case),
+        control=partial(exactness, case, matched=False),
+        proof="identifiability",
+    )
+
+
+source = _exactness_claim("source", "a hidden source")
+operator = _exactness_claim("operator", "modes of $a$ and $V$")
+joint = _exactness_claim("joint", "a hidden source together with modes of $a$ and $V$")
+
+
+@claim(
+    "encoder.without-potential",
+    Origin.PUBLISHED,
+    control={"repaired": True},
+    expected=Verdict.FAILS,
+    proof="missing-potential",
+    repair="encoder.operator",
+)
 def without_potential(seed: int, size: Size, *, repaired: bool = False) -> Evidence:
+    r"""The system of Appendix A, whose $b$ is $\int f_i v_r - \int a_0 \nabla u_i \cdot \nabla v_r$, holds at the
+    true $z$ when $V \neq 0$.
+
+    Source: Aiad and Han, Appendix A
+
+    Counterexample: Two P1 cells on $(0, 1)$ leave one unknown, with stiffness $4$ and mass $1/3$. Take $a = 1 + z$
+    with $z = 0$, and $V = 12$, so that $8u = f$. Appendix A gives $G = 4u$ and $b = f - 4u = 4u$, hence $\hat z = 1$.
+    Subtracting $\int V u_i v_r = 4u$ from $b$ gives $\hat z = 0$.
+    """
     rng, potentials = np.random.default_rng(seed), [0.01, 0.1, 1.0, 12.0, 100.0]
     smallest, errors = dropped_potential(rng, size.pick(6, 12, 24), potentials, keep=repaired)
     title = "The error is proportional to the dropped potential"
@@ -54,7 +89,15 @@ def without_potential(seed: int, size: Size, *, repaired: bool = False) -> Evide
     )
 
 
+@claim("encoder.identifiability", Origin.OURS, control={"rank_of": rank_with_ridge}, proof="identifiability")
 def identifiability(seed: int, size: Size, *, rank_of: Callable = lambda system: system.rank) -> Evidence:
+    r"""The rank of $G_m$ is at most $R \min(m, d + 1)$, at most $R$ for a source, and at most $md - m(m-1)/2$ for
+    symmetric operators if $m \le d$; these are attained. The scale of $(a, f)$ is lost when $A_0$ is in the span of
+    the modes and all loads equal one hidden source. In 1D one pair leaves the null vector $1/u'$, and with $V$ per
+    cell $A$ is determined though $z$ is not.
+
+    Source: proofs/identifiability.md
+    """
     d = size.pick(7, 11, 23)
     rows, scale_gap, slope_gap, matrix_gap = ranks(np.random.default_rng(seed), d, rank_of)
     lengths, (*_, predicted, measured) = np.arange(1, d + 1), zip(*rows[:d], strict=True)
@@ -73,52 +116,3 @@ def identifiability(seed: int, size: Size, *, rank_of: Callable = lambda system:
         [Table("Ranks", ["Family and prompt", "K", "Predicted rank", "Measured rank"], rows)],
         method=f"Exact pairs with $d = {d}$ unknowns. Ranks are read from $G$ with its columns normalised.",
     )
-
-
-def _exactness_claim(case: str, unknowns: str) -> Claim:
-    return Claim(
-        id=f"encoder.{case}",
-        statement=f"For {unknowns}, exact pairs give $G_m z = b_m$ at the true $z$, and least squares recovers $z$ "
-        "to round-off.",
-        source="Aiad and Han, section 2 and Appendix A, with the potential included",
-        origin=Origin.PUBLISHED,
-        measure=partial(exactness, case),
-        control=partial(exactness, case, matched=False),
-        proof="identifiability",
-    )
-
-
-CLAIMS = [
-    _exactness_claim("source", "a hidden source"),
-    _exactness_claim("operator", "modes of $a$ and $V$"),
-    _exactness_claim("joint", "a hidden source together with modes of $a$ and $V$"),
-    Claim(
-        id="encoder.without-potential",
-        statement="The system of Appendix A, whose $b$ is $\\int f_i v_r - \\int a_0 \\nabla u_i \\cdot \\nabla "
-        "v_r$, holds at the true $z$ when $V \\neq 0$.",
-        source="Aiad and Han, Appendix A",
-        origin=Origin.PUBLISHED,
-        measure=without_potential,
-        control=partial(without_potential, repaired=True),
-        expected=Verdict.FAILS,
-        proof="missing-potential",
-        counterexample="Two P1 cells on $(0, 1)$ leave one unknown, with stiffness $4$ and mass $1/3$. "
-        "Take $a = 1 + z$ with $z = 0$, and $V = 12$, so that $8u = f$. Appendix A gives $G = 4u$ and "
-        "$b = f - 4u = 4u$, hence $\\hat z = 1$. Subtracting $\\int V u_i v_r = 4u$ from $b$ gives "
-        "$\\hat z = 0$.",
-        repair="encoder.operator",
-    ),
-    Claim(
-        id="encoder.identifiability",
-        statement="The rank of $G_m$ is at most $R \\min(m, d + 1)$, at most $R$ for a source, and at most "
-        "$md - m(m-1)/2$ for symmetric operators if $m \\le d$; these are attained. The scale of "
-        "$(a, f)$ is lost when $A_0$ is in the span of the modes and all loads equal one hidden source. "
-        "In 1D one pair leaves the null vector $1/u'$, and with $V$ per cell $A$ is determined though "
-        "$z$ is not.",
-        source="proofs/identifiability.md",
-        origin=Origin.OURS,
-        measure=identifiability,
-        control=partial(identifiability, rank_of=rank_with_ridge),
-        proof="identifiability",
-    ),
-]

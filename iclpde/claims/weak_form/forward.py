@@ -1,7 +1,6 @@
 """From z to u: the Galerkin orders, the final least-squares solve, and how an error in z reaches u."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from elliptic.elements import DOMAINS
 from elliptic.experiments import final_solve as experiment
 from elliptic.experiments.manufactured import SINE_DECAY, corner_error, sine_error, smooth_errors
 from icl_theory import fit_rate
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import near, worst
 from iclpde.evidence import Evidence, Figure, Plot, Series
 
@@ -32,7 +31,14 @@ def _order(name: str, h: Array, errors: Array, order: float, tolerance: float) -
     return Figure(name, slope, **near(order, tolerance))
 
 
+@claim("galerkin.order", Origin.PUBLISHED, control={"with_potential": False})
 def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:
+    """Elements of degree $p = 1, 2$ converge at order $p + 1$ in $L^2$ and $p$ in $H^1$, in one, two and three
+    dimensions. The sine basis converges geometrically for analytic data with an odd periodic solution. On the L-shape
+    the $H^1$ order drops to $2/3$.
+
+    Source: Aiad and Han, section 1, equation (2); standard finite-element theory
+    """
     tilt, V = np.random.default_rng(seed).uniform([0.3, 2.0], [0.6, 8.0])
     data = tilt, V, V if with_potential else 0.0
     figures, curves = [], {"L2": list[Series](), "H1": list[Series]()}
@@ -81,7 +87,20 @@ def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "predict.least-squares",
+    Origin.PUBLISHED,
+    control={"solve": experiment.normal_equations},
+    proof="prediction-error",
+)
 def final_solve(seed: int, size: Size, *, solve: Callable = elliptic.least_squares) -> Evidence:
+    r"""The final solve returns the minimiser of $\|Au - f\|^2 + \gamma \|u\|^2$ of least norm for singular,
+    rectangular and ill-conditioned $A$, without squaring the condition number. The relative bias is at most
+    $\gamma / (\gamma + s_{\min}^2)$, sharply. If $A(\hat z) \succeq \alpha X$ then
+    $\|\hat u - u\|_X \le \|G_q (\hat z - z)\|_{X^{-1}} / \alpha$.
+
+    Source: Aiad and Han, section 1 and Appendix A
+    """
     rng, trials = np.random.default_rng(seed), size.pick(2, 20, 500)
     kappas, gammas = np.logspace(0, 12, 7), np.logspace(-8, 0, 5)
     figures, series = [], []
@@ -117,29 +136,3 @@ def final_solve(seed: int, size: Size, *, solve: Callable = elliptic.least_squar
         "condition number, so the exact answer is known. The last check draws pairs of tasks from the "
         "joint reference problem on a 6 x 6 mesh, with $X = A_0$.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="galerkin.order",
-        statement="Elements of degree $p = 1, 2$ converge at order $p + 1$ in $L^2$ and $p$ in $H^1$, in one, two "
-        "and three dimensions. The sine basis converges geometrically for analytic data with an odd "
-        "periodic solution. On the L-shape the $H^1$ order drops to $2/3$.",
-        source="Aiad and Han, section 1, equation (2); standard finite-element theory",
-        origin=Origin.PUBLISHED,
-        measure=orders,
-        control=partial(orders, with_potential=False),
-    ),
-    Claim(
-        id="predict.least-squares",
-        statement="The final solve returns the minimiser of $\\|Au - f\\|^2 + \\gamma \\|u\\|^2$ of least norm for "
-        "singular, rectangular and ill-conditioned $A$, without squaring the condition number. The "
-        "relative bias is at most $\\gamma / (\\gamma + s_{\\min}^2)$, sharply. If $A(\\hat z) \\succeq "
-        "\\alpha X$ then $\\|\\hat u - u\\|_X \\le \\|G_q (\\hat z - z)\\|_{X^{-1}} / \\alpha$.",
-        source="Aiad and Han, section 1 and Appendix A",
-        origin=Origin.PUBLISHED,
-        measure=final_solve,
-        control=partial(final_solve, solve=experiment.normal_equations),
-        proof="prediction-error",
-    ),
-]

@@ -1,7 +1,5 @@
 """Solutions that do not fit the encoder's equations: from a finer mesh, or with noise on u."""
 
-from functools import partial
-
 import numpy as np
 
 import elliptic
@@ -9,7 +7,7 @@ from elliptic.arrays import Array
 from elliptic.experiments import noise
 from elliptic.experiments.recovery import finer_mesh
 from icl_theory import mean_and_half_width, solve_instrumental
-from iclpde.claim import Claim, Origin, Size
+from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import mean_figure, near, ratio_samples, slope_figure
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
 from iclpde.study.plots import measured
@@ -20,7 +18,13 @@ LEVELS = (0.01, 0.05)
 TARGET = 1.1
 
 
+@claim("rate.mesh-mismatch", Origin.OURS, control={"finer": False}, proof="mesh-mismatch")
 def mismatch(seed: int, size: Size, *, finer: bool = True) -> Evidence:
+    """Prompts solved on a finer mesh than the encoder's leave a bias of order $h^2$ in $z$, which more pairs do not
+    remove.
+
+    Source: proofs/mesh-mismatch.md
+    """
     tasks = size.pick(8, 24, 100)
     cells, finest = size.pick(([8, 16], 48), ([6, 12, 24], 96), ([6, 12, 24, 48], 192))
     solved_on = finest if finer else None
@@ -42,7 +46,23 @@ def mismatch(seed: int, size: Size, *, finer: bool = True) -> Evidence:
     )
 
 
+@claim(
+    "rate.noisy-solutions-ridge",
+    Origin.OVER_READING,
+    control={"estimate": noise.instruments},
+    expected=Verdict.FAILS,
+    proof="noisy-ridge",
+    repair="rate.noisy-solutions-iv",
+)
 def plateau(seed: int, size: Size, *, estimate: noise.Estimator = noise.least_squares) -> Evidence:
+    r"""Ridge on $G_m z = b_m$ keeps the rate $K_{\text{eff}} / m$ when the $u_i$ are noisy.
+
+    Source: Aiad and Han, section 3, whose target bound does not say where the noise enters
+
+    Counterexample: One unknown: $z u = f$ with $z = 1$ and $f \sim N(0, 1)$, where $u$ is observed with noise of
+    variance $\sigma^2$. Least squares gives $\sum u_i f_i / \sum u_i^2 \to 1 / (1 + \sigma^2)$, not $1$. With $f_i$
+    as the instrument, $\sum f_i^2 / \sum f_i u_i \to 1$.
+    """
     rng, problem = np.random.default_rng(seed), elliptic.reference_problem(cells=size.pick(8, 12, 12))
     lengths = size.pick([4, 16, 256], [4, 16, 64, 256, 1024], [4, 16, 64, 256, 1024, 4096])
     tasks = size.pick(24, 48, 300)
@@ -68,7 +88,16 @@ def _doubling_head(Z: Array, G: Array, b: Array) -> Array:
     return solve_instrumental(Z, G, b).z
 
 
+@claim(
+    "rate.noisy-solutions-iv", Origin.OURS, control={"estimate": noise.whitening_alone}, proof="instruments"
+)
 def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instruments) -> Evidence:
+    r"""Under white noise on $u$, two passes of whitened instruments have a prediction MSE of at most 1.1 times the
+    Cramér-Rao bound, which tends to $\sigma^2 K / m$, in the source, operator and joint cases. The doubling head
+    computes each pass.
+
+    Source: proofs/instruments.md
+    """
     rng, tasks = np.random.default_rng(seed), size.pick(8, 80, 2000)
     lengths = size.pick([16, 128], [16, 64, 256, 1024], [16, 32, 64, 128, 256, 512, 1024])
     by_head = size.pick(1, 2, 50) if estimate is noise.instruments else 0
@@ -119,42 +148,3 @@ def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instr
         f"averages are tabulated too. On {by_head} of the tasks the doubling head also computes both "
         "passes, in every setting.",
     )
-
-
-CLAIMS = [
-    Claim(
-        id="rate.mesh-mismatch",
-        statement="Prompts solved on a finer mesh than the encoder's leave a bias of order $h^2$ in $z$, which "
-        "more pairs do not remove.",
-        source="proofs/mesh-mismatch.md",
-        origin=Origin.OURS,
-        measure=mismatch,
-        control=partial(mismatch, finer=False),
-        proof="mesh-mismatch",
-    ),
-    Claim(
-        id="rate.noisy-solutions-ridge",
-        statement="Ridge on $G_m z = b_m$ keeps the rate $K_{\\text{eff}} / m$ when the $u_i$ are noisy.",
-        source="Aiad and Han, section 3, whose target bound does not say where the noise enters",
-        origin=Origin.OVER_READING,
-        measure=plateau,
-        control=partial(plateau, estimate=noise.instruments),
-        expected=Verdict.FAILS,
-        proof="noisy-ridge",
-        counterexample="One unknown: $z u = f$ with $z = 1$ and $f \\sim N(0, 1)$, where $u$ is observed with noise of "
-        "variance $\\sigma^2$. Least squares gives $\\sum u_i f_i / \\sum u_i^2 \\to 1 / (1 + "
-        "\\sigma^2)$, not $1$. With $f_i$ as the instrument, $\\sum f_i^2 / \\sum f_i u_i \\to 1$.",
-        repair="rate.noisy-solutions-iv",
-    ),
-    Claim(
-        id="rate.noisy-solutions-iv",
-        statement="Under white noise on $u$, two passes of whitened instruments have a prediction MSE of at most "
-        "1.1 times the Cramér-Rao bound, which tends to $\\sigma^2 K / m$, in the source, operator and "
-        "joint cases. The doubling head computes each pass.",
-        source="proofs/instruments.md",
-        origin=Origin.OURS,
-        measure=efficiency,
-        control=partial(efficiency, estimate=noise.whitening_alone),
-        proof="instruments",
-    ),
-]
