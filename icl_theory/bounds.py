@@ -14,11 +14,9 @@ from icl_theory.systems import checked_system, normal_matrix
 from iclpde_errors import InputError
 
 TERMS = ("architecture", "depth", "model", "second order", "statistical", "Galerkin")
-COERCIVE, DEFINITE, CONTRACTS = (
-    "A(z) >= alpha X on the task set",
-    "H is positive definite",
-    "the layers contract",
-)
+COERCIVE = "A(z) >= alpha X on the task set"
+DEFINITE = "H is positive definite"
+CONTRACTS = "the layers contract"
 
 
 @dataclass(frozen=True)

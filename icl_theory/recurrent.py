@@ -65,9 +65,8 @@ class RichardsonTransformer:
         """Run the forward pass on (G, b), having checked the input and that the step does not diverge."""
         G, b = self._checked(G, b)
         check_depth(depth)
-        refuse_divergence(
-            normal_matrix(G, self.ridge, self.routing.instruments(G)), self.preconditioner, self.momentum
-        )
+        H = normal_matrix(G, self.ridge, self.routing.instruments(G))
+        refuse_divergence(H, self.preconditioner, self.momentum)
         return forward(self.weights, self.routing.tokens(G, b), depth, every_layer=every_layer)
 
     def fixed_point(self, G: ArrayLike, b: ArrayLike) -> NDArray:

@@ -140,9 +140,8 @@ def _term(node: ast.expr, names: dict[str, Any], depth: int) -> Term:
             return _apply(_OPERATORS[type(op)], terms(left, right))
         case ast.Compare(left=left, ops=ops, comparators=rest) if all(type(o) in _COMPARISONS for o in ops):
             # 1 where the whole chain, such as 0 < x < 1, is true, and 0 elsewhere
-            links = map(
-                _apply, (_COMPARISONS[type(o)] for o in ops), pairwise(terms(left, *rest)), strict=True
-            )
+            comparisons = [_COMPARISONS[type(op)] for op in ops]
+            links = map(_apply, comparisons, pairwise(terms(left, *rest)), strict=True)
             return _apply("where", [reduce(lambda *pair: _apply("logical_and", pair), links), 1.0, 0.0])
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, terms(*arguments))

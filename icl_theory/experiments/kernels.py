@@ -25,9 +25,7 @@ def _variance(G: NDArray, scores: NDArray, sigma: NDArray) -> NDArray:
 class Variances(NamedTuple):
     plain: NDArray  # (contrasts, tasks), with uniform weights
     routed: NDArray  # the same with the scores -power log(sigma)
-    gain_under_equal_noise: (
-        NDArray  # the variance with uniform weights, over the least with four other scores
-    )
+    gain_under_equal_noise: NDArray  # the variance with uniform weights, over the least with other scores
     gap_to_weighted: NDArray  # between the output of 60 layers and weighted least squares, on two tasks
 
 

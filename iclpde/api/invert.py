@@ -55,9 +55,7 @@ def invert(
     if solver not in solvers:
         raise InputError(f'The solver is {solver!r}, but it must be "direct" or "transformer".')
     data = {"f": f, "u": u, "sensors": sensors, "new_f": new_f}
-    data = {
-        key: Path(value).absolute() if isinstance(value, str | Path) else value for key, value in data.items()
-    }
+    data |= {key: Path(name).absolute() for key, name in data.items() if isinstance(name, str | Path)}
     spec, folder = read_problem(problem, tags=tags, **data), Path(out or "")
     predicts = spec.data.new_f is not None
     outputs = {folder / name: is_ours for name, is_ours in OUTPUTS.items()}
@@ -75,9 +73,8 @@ def invert(
             new_loads=pairs.new_sources,
         )
         files = [path.name for path in outputs if make_way]
-        result = output.plain(
-            summarise(spec, pairs, fit) | {"solver": solver, "layers": depths, "files": files}
-        )
+        about = {"solver": solver, "layers": depths, "files": files}
+        result = output.plain(summarise(spec, pairs, fit) | about)
         predictions = spec.domain.at_points(fit.predictions).T
         if make_way:
             make_way()
@@ -91,9 +88,8 @@ def invert(
 def _write_fields(folder: Path, spec: ProblemFile, fit: elliptic.Inversion) -> None:
     """The mesh is written while Matplotlib loads and draws."""
     spec.family.free_factors()
-    fields = {
-        part: at_cell_nodes(spec.domain.space, weighted_terms(spec.family, fit.z, part)) for part in PARTS
-    }
+    space = spec.domain.space
+    fields = {part: at_cell_nodes(space, weighted_terms(spec.family, fit.z, part)) for part in PARTS}
     with output.atomic(folder / "fields.vtu") as scratch, ThreadPoolExecutor() as pool:
         writing = pool.submit(lambda: field_mesh(spec, fit, fields).write(scratch))
         from iclpde.inversion.picture import save_picture

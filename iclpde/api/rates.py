@@ -44,11 +44,8 @@ def rates(
     report = None if out is None else ReportFolder(Path(out), RATES, file.inputs)
     own_files = ["rates.json", *(f"{name}.{kind}" for name in plan.plot_names for kind in ("pdf", "csv"))]
     run = partial(running, jobs=jobs, scheduler=scheduler, title="Measuring", on_done=Outcome.raise_error)
-
-    with (
-        report.reserved(own_files) if report else nullcontext() as store,
-        run(plan.cells, store=store) as outcomes,
-    ):
+    reserved = report.reserved(own_files) if report else nullcontext()
+    with reserved as store, run(plan.cells, store=store) as outcomes:
         sections = plan.sections([outcome.value for outcome in outcomes])
         about = {"format": 1, "seed": seed, "versions": versions(), "reading": file.reading}
         result = plain(about | {"sections": {name: asdict(part) for name, part in sections.items()}})

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import nullcontext
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,9 @@ def verify(
 
     # A claim's plots are known only once it has run, so expect those of the last report.
     plots = [name for name in report.linked() if Path(name).parent.name in claims] if report else []
-    with (
-        report.reserved(["results.json", *plots]) if report else nullcontext() as store,
-        running(
-            cells, jobs=jobs, scheduler=scheduler, store=store, title="Checking claims", on_done=announce
-        ) as outcomes,
-    ):
+    reserved = report.reserved(["results.json", *plots]) if report else nullcontext()
+    run = partial(running, cells, jobs=jobs, scheduler=scheduler, title="Checking claims", on_done=announce)
+    with reserved as store, run(store=store) as outcomes:
         results = [Result.of(claims[outcome.name], outcome) for outcome in reversed(outcomes)]
         content = plain(summary(results, settings))
         if report:

@@ -67,10 +67,8 @@ def _roles(path: Path, arrays: list[Stored], layout: Layout) -> tuple[Stored | N
         if len(found) == 1:
             return found[0]
         listed = ", ".join(repr(array.name) for array in (found or arrays)[:12]) or "none"
-        fault = (
-            f"several arrays that could be {role}" if found else f"no array named {stated or role}; it has"
-        )
-        raise InputError(f"{path} has {fault}: {listed}. Name it with {OPTIONS[role]}.")
+        has = f"several arrays that could be {role}" if found else f"no array named {stated or role}; it has"
+        raise InputError(f"{path} has {has}: {listed}. Name it with {OPTIONS[role]}.")
 
     bounds = {np.array(a.attrs.get("bounds", "")).astype(str).item() for a in arrays}
     matrices = [a for a in arrays if sum(size > 1 for size in a.shape) > 1 and a.key not in bounds]

@@ -74,8 +74,8 @@ def joined(table: Table, places: Places, spare: int) -> tuple[Table, Indices]:
         extras = [k for row in table.headers for k, name in enumerate(row) if _EXTRAS.fullmatch(plain(name))]
         return table.without([*named_axes(table).values(), *extras]).saying("rows by their coordinates"), rows
     # Constant coordinates may be there too.
-    for axes in ([0, 1, 2], [0, 1][: 2 * (places.axes == [0])], places.axes):
-        for start in (0, width - len(axes)) if 0 < len(axes) <= min(spare, width) else ():
+    for axes in [[0, 1, 2], [0, 1], [0]] if places.axes == [0] else [[0, 1, 2], places.axes]:
+        for start in (0, width - len(axes)) if len(axes) <= min(spare, width) else ():
             columns = list(range(start, start + len(axes)))
             if (rows := _rows_at(table.values[:, columns], places.points[:, axes])) is not None:
                 return table.without(columns).saying("rows by their coordinates"), rows

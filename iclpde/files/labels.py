@@ -32,25 +32,15 @@ class Places:
 
 def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
     """The heading that decides, if any does, and the row of each place: -1 if it has none."""
-    in_order, theirs = np.arange(len(places.points)), places.labels
     # Names count before row numbers. A column with repeats holds remarks, unless there is no other.
     unique = {key: labels for key, labels in table.labels.items() if key != INDEX and labels.is_unique}
-    own = unique or table.labels
-
-    def orders(key: str, name: str) -> list[Indices]:
-        if not own[key].is_unique or not _within(own[key], theirs[name]):
-            return []
-        matched = own[key].get_indexer(theirs[name])
-        if INDEX not in (key, name) or (name == INDEX and not (_counts(own[key]) or _counts(theirs[name]))):
-            return [matched]
-        if name == INDEX:  # numbers that only count may have been added after the rows were sorted
-            return [matched, in_order]
-        return [matched] if places.kind == "sensors" and not _counts(own[key]) else []
-
-    pairs = [(key, name) for key, name in product(own, theirs) if orders(key, name)]
+    own, theirs = unique or table.labels, places.labels
+    orders = {(key, name): _orders(key, own[key], name, places) for key, name in product(own, theirs)}
+    # Of the columns that fit, prefer those of one kind (row numbers, or names), and then those of one heading.
+    pairs = [pair for pair in orders if orders[pair]]
     pairs = [(key, name) for key, name in pairs if (key == INDEX) == (name == INDEX)] or pairs
     pairs = [(key, name) for key, name in pairs if key == name] or pairs
-    if found := [order for pair in pairs for order in orders(*pair)]:
+    if found := [order for pair in pairs for order in orders[pair]]:
         if any(not np.array_equal(order, found[0]) for order in found):
             raise InputError(
                 f"{table.source}: its labels fit the {places.kind} in more than one way. {ADVICE}"
@@ -62,7 +52,20 @@ def rows_by_label(table: Table, places: Places) -> tuple[str | None, Indices]:
             raise InputError(f"{table.source}: {doubt}. {ADVICE}")
         if places.kind == "nodes" and labels.dtype.kind == "i" and _shuffled(labels):
             return key, np.argsort(labels)
-    return None, in_order
+    return None, np.arange(len(places.points))
+
+
+def _orders(key: str, own: pd.Index, name: str, places: Places) -> list[Indices]:
+    """The row orders that follow if the table's labels under `key` are the places' labels under `name`."""
+    theirs = places.labels[name]
+    if not own.is_unique or not _within(own, theirs):
+        return []
+    matched = own.get_indexer(theirs)
+    if name == INDEX and (_counts(own) or _counts(theirs)):
+        return [matched, np.arange(len(theirs))]  # numbers that only count may have been added after a sort
+    if key == INDEX != name and (places.kind == "nodes" or _counts(own)):
+        return []  # the table's own row numbers name no place
+    return [matched]
 
 
 def _doubt(key: str, labels: pd.Index, kind: str, theirs: list[pd.Index]) -> str:

@@ -100,9 +100,8 @@ def read_domain(mesh: Any, element: str | None = None, tags: str | None = None) 
         notes.append(f"{unused} of the mesh's nodes are in no cell; their rows are ignored.")
     integers = {key: values for key, values in source.point_data.items() if values.dtype.kind in "iu"}
     numbers = {key: values.ravel() for key, values in integers.items() if values.size == len(points)}
-    return Domain(
-        name, space, points, meshio.CellBlock(block.type, cells), rows, axes, regions, numbers, notes
-    )
+    used = meshio.CellBlock(block.type, cells)
+    return Domain(name, space, points, used, rows, axes, regions, numbers, notes)
 
 
 def _cells(name: str, blocks: list[meshio.CellBlock], points: Array) -> tuple[meshio.CellBlock, Indices]:

@@ -80,9 +80,8 @@ class ProblemFile:
     def reading(self) -> str:
         """How the mesh was read."""
         tagged = any(label.startswith("region ") for label in self.labels)
-        return (
-            f"Read {self.domain.reading}{f', regions from {self.domain.regions.source}' if tagged else ''}."
-        )
+        regions = f", regions from {self.domain.regions.source}" if tagged else ""
+        return f"Read {self.domain.reading}{regions}."
 
     @property
     def inputs(self) -> list[Path]:

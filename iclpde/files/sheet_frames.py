@@ -117,9 +117,10 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     # pandas names the rows' axis on a line of its own, below a header that starts with the columns' axis.
     alone = [[*filter(None, cells)] for number, cells in sheet.above.items() if number > row > 0]
     corner = next((cells[0] for cells in alone if len(cells) == 1 and axis_named(cells[0])), corner)
-    prefix = re.match(r"([tx])\s*=", labels[0].lower()) if labels else None
     named = "t" if is_time(str(body.iat[0, 0])) or corner == layout.time else axis_named(corner)
-    named = named or ("x" if labels and is_time(labels[0]) else prefix and {"t": "x", "x": "t"}[prefix[1]])
+    if labels and not named:  # columns such as "12:30", "t=0.1" or "x=0.5" leave the other axis to the rows
+        prefix = re.match(r"([tx])\s*=", labels[0].lower())
+        named = "x" if is_time(labels[0]) else prefix and {"t": "x", "x": "t"}[prefix[1]]
     steps = {"t": layout.dt, "x": layout.dx}
     if not (layout.axes or named or all(steps.values())):
         raise InputError(

@@ -20,6 +20,7 @@ from iclpde_errors import InputError
 SAMPLE_ROWS, SAMPLE_COLUMNS = 100, 12  # that show where the values are
 LABEL = re.compile(r"(node|sensor|station|well|probe|point)?[\W_]*(id|name|label|tag|number|no|nr)?\.?")
 _NEAR_1000 = (r"\d{3}", r"[1-9]\.\d{3}")
+_NOTE = re.compile(r"-*t[t?-]*|-+|t[vt]*-+")  # in `_Pattern.kinds`: no values, or text first and too few
 _COMMENT = re.compile(r"\s*[#%](?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #N/A or #DIV/0!
 
 
@@ -103,16 +104,10 @@ def sheet_in(path: Path, lines: list[str], delimiter: str, choices: str, decimal
         if "," in text or all(re.search(rf";{cell}(;|\n|$)", text) for cell in _NEAR_1000):
             mark = ","
     body = _parse(path, data, delimiter, mark, pattern.width)
-    # A column under a name stays even if it has no values, so that its gaps are reported.
-    names = [found for found in above.values() if len(found) == len(sample[0]) or is_value(found[-1])]
-    last = max([pattern.width, *(_width(found) for found in names if "-" not in pattern.kinds(found)[1:])])
-    named = {k for found in names if _width(found) == last for k, cell in enumerate(found, 1) if cell}
-    body = body.reindex(columns=range(1, max(last, body.shape[1]) + 1), fill_value="")
-    unnamed = [k for k in body.select_dtypes(exclude="number") if k not in named]
-    blank = [k for k in unnamed if not body[k].str.strip().any()]
+    body = _filled_or_named(body, [*above.values()], pattern)
     skipped = {row: cells(row) for row in set(range(1, len(lines) + 1)).difference(data, comments, above)}
     choices += ", decimal commas" * (mark == ",")
-    return Sheet(path, body.drop(columns=blank), above, skipped, comments, choices, mark, bool(decimal))
+    return Sheet(path, body, above, skipped, comments, choices, mark, bool(decimal))
 
 
 class _Pattern:
@@ -122,6 +117,7 @@ class _Pattern:
         def mostly(test: Callable[[str], bool], column: int) -> bool:
             return 2 * sum(test(_at(cells, column)) for cells in sample) >= len(sample)
 
+        self.length = len(sample[0])  # with any empty cells at the end
         self.width = int(np.median([*map(_width, sample)]) + 0.5)
         probed = sorted({*range(min(self.width, SAMPLE_COLUMNS)), self.width - 1})
         self.numeric = [k for k in probed if mostly(is_value, k)]
@@ -153,7 +149,7 @@ class _Pattern:
         start = next(whole, count // 3)
         while start and damaged(start - 1):
             start -= 1
-        while count > start + 1 and re.fullmatch(r"-*t[t?-]*|-+|t[vt]*-+", self.kinds(row(count - 1))):
+        while count > start + 1 and _NOTE.fullmatch(self.kinds(row(count - 1))):
             count -= 1
         return slice(start, count)
 
@@ -179,6 +175,16 @@ def _parse(path: Path, lines: dict[int, str], delimiter: str, mark: str | None, 
         raise InputError(f"{path} has a quote that its row does not close. Remove it.")
     odd = body.select_dtypes(exclude="number").columns
     return body.astype(dict.fromkeys(odd, str)).set_axis(list(lines))
+
+
+def _filled_or_named(body: pd.DataFrame, above: list[list[str]], pattern: _Pattern) -> pd.DataFrame:
+    """A column under a name stays even if it has no values, so that its gaps are reported."""
+    headers = [cells for cells in above if len(cells) == pattern.length or is_value(cells[-1])]
+    last = max([pattern.width, *(_width(cells) for cells in headers if "-" not in pattern.kinds(cells)[1:])])
+    named = {k for cells in headers if _width(cells) == last for k, cell in enumerate(cells, 1) if cell}
+    body = body.reindex(columns=range(1, max(last, body.shape[1]) + 1), fill_value="")
+    unnamed = [k for k in body.select_dtypes(exclude="number") if k not in named]
+    return body.drop(columns=[k for k in unnamed if not body[k].str.strip().any()])
 
 
 def _has_mark(line: str, delimiter: str) -> bool:

@@ -50,13 +50,10 @@ def summarise(problem: ProblemFile, pairs: Pairs, fit: Inversion) -> dict[str, A
 
 def describe(result: dict[str, Any]) -> str:
     """The summary for a terminal."""
-    rows = [
-        (f"{part}[{k}]", value, error, label)
-        for part in PARTS
-        for k, (value, error, label) in enumerate(
-            zip(*(result[key][part] for key in ("coefficients", "stderr", "modes")), strict=True)
-        )
-    ]
+    rows = []
+    for part in PARTS:
+        columns = [result[key][part] for key in ("coefficients", "stderr", "modes")]
+        rows += [(f"{part}[{k}]", *row) for k, row in enumerate(zip(*columns, strict=True))]
     lines = [result["reading"], "", f"{'':12}{'estimate':>14}{'std. error':>14}  mode"]
     for name, value, error, label in rows[:MOST_ROWS]:
         shown = f"{error:.2g}" if error is not None else "undetermined"

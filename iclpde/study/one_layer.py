@@ -93,13 +93,10 @@ class Risks:
     def simulated(self, model: Baseline, lengths: list[int]) -> tuple[NDArray, NDArray]:
         """On drawn prompts, the squared distance to the solutions and to the output for an endless prompt."""
         queries = self.task.root  # a sum over the rows of F^(1/2) is the mean over all queries
-        predictions = np.array(
-            [model(self.task.prompts(self.rng, self.T, m).moment, queries) for m in lengths]
-        )
+        moments = [self.task.prompts(self.rng, self.T, m).moment for m in lengths]
+        outputs = np.array([model(moment, queries) for moment in moments])
         exact, limit = queries @ self.T.mT, model(self.T @ self.F, queries)
-        return np.sum((predictions - exact) ** 2, axis=(2, 3)), np.sum(
-            (predictions - limit) ** 2, axis=(2, 3)
-        )
+        return np.sum((outputs - exact) ** 2, axis=(2, 3)), np.sum((outputs - limit) ** 2, axis=(2, 3))
 
     def lower_bound(self, lengths: list[int]) -> NDArray:
         """No P and Q have a risk below 2 E|u|^2 / (m + 2)."""

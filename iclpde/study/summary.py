@@ -25,11 +25,8 @@ METHODS = {
     "mesh": "16 pairs, solved on each mesh. A larger space of quadratic elements stands in for the PDE.",
     "budget": "The terms of the least of the theorem's three bounds, each as an rms over the tasks.",
 }
-FITTED = {
-    "prompt-length": "error",
-    "temperature": "architecture part",
-    "mesh": "error",
-}  # whose slope is reported
+# The record whose slope is reported.
+FITTED = {"prompt-length": "error", "temperature": "architecture part", "mesh": "error"}
 TABLED = ("prompt-length", "budget")
 
 

@@ -107,9 +107,8 @@ class Trial:
         draw, study, H = self.draw, self.study, icl.normal_matrix(self.G, self.ridge)
         S, omega_at_S = study.omega
         omega = omega_at_S * np.sqrt(greatest_ratio(S, H)) if is_definite(H) else np.inf
-        geometry = icl.Geometry(
-            study.alpha, draw.Sigma_q, draw.galerkin, draw.Sigma_J, omega, 1 - abs(self.y)
-        )
+        room = 1 - abs(self.y)
+        geometry = icl.Geometry(study.alpha, draw.Sigma_q, draw.galerkin, draw.Sigma_J, omega, room)
         noise = study.noise_root.T @ study.noise_root
         return icl.MainTheorem(self.G, self.y, noise, self.B, geometry, ridge=self.ridge, instruments=self.Z)
 

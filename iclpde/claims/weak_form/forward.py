@@ -45,10 +45,8 @@ def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:
     for domain, elements in size.pick(TEST_CELLS, FINEST_CELLS, FINEST_CELLS).items():
         for element, finest in elements.items():
             cells = [size.pick(1, 1, 2) * finest * quarters // 4 for quarters in (2, 3, 4)]
-            h, errors = (
-                1 / np.array(cells),
-                np.array([smooth_errors(domain, n, element, *data) for n in cells]).T,
-            )
+            h = 1 / np.array(cells)
+            errors = np.array([smooth_errors(domain, n, element, *data) for n in cells]).T
             label, degree = f"{element} in {DOMAINS[domain]}D", int(element[1])
             for norm, error, order in zip(curves, errors, [degree + 1, degree], strict=True):
                 figures.append(_order(f"{norm} order, {label}", h, error, order, ORDER_TOLERANCE))
@@ -57,9 +55,8 @@ def orders(seed: int, size: Size, *, with_potential: bool = True) -> Evidence:
     modes = range(4, 21, 2)
     sine_errors = np.array([sine_error(count, *data) for count in modes])
     decay = np.exp(fit_rate(modes, sine_errors, floor=0, geometric=True).slope)
-    figures.append(
-        Figure("Sine basis: L2 error factor per mode", decay, **near(SINE_DECAY, 0.05 * SINE_DECAY))
-    )
+    limits = near(SINE_DECAY, 0.05 * SINE_DECAY)
+    figures.append(Figure("Sine basis: L2 error factor per mode", decay, **limits))
 
     cells = [size.pick(4, 8, 16) * factor for factor in (1, 2, 4)]
     h = 1 / np.array(cells)
