@@ -1,4 +1,4 @@
-"""The rates in m, n and N of the one-layer model of Cole et al., on its own elliptic task."""
+"""The rates in m, n and N of the one-layer model of Cole et al., on the task of `elliptic.published`."""
 
 import numpy as np
 
