@@ -72,4 +72,6 @@ def main() -> None:
         use_compile_cache()
     if arguments[:1] in (["train"], ["verify"], ["evaluate"]):
         keep_freed_memory()
-    sys.exit(run(arguments))
+    code = run(arguments)
+    gc.freeze()  # spares the interpreter a last search for garbage, which takes a fifth of a second
+    sys.exit(code)
