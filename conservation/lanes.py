@@ -11,14 +11,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-Result = TypeVar("Result")
 LANES = 32  # lines that fill a CPU's vector instructions
 MOST_THREADS = 8
 WORTH_A_THREAD = 10**5  # cells times steps in one block, which take about a millisecond
@@ -38,7 +37,7 @@ def device_for(cells: int) -> contextlib.AbstractContextManager[object]:
     return contextlib.nullcontext()
 
 
-def map_blocks(solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
+def map_blocks[Result](solve: Callable[[Any], Result], blocks: Sequence[Any], work: float) -> list[Result]:
     """Each block's result, in threads if its `work` (cells times steps) repays them. `solve` waits for JAX."""
     threads = min(len(blocks), os.cpu_count() or 1, MOST_THREADS)
     if threads < 2 or work < WORTH_A_THREAD:
