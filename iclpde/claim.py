@@ -24,6 +24,7 @@ class Origin(StrEnum):
     """Where a claim's statement comes from."""
 
     PUBLISHED = "published"  # a paper states it
+    OPEN_QUESTION = "open-question"  # a paper asks whether it is true
     OVER_READING = "over-reading"  # tempting, but its authors never claimed it
     OURS = "ours"  # stated by this project
 
@@ -58,7 +59,11 @@ class Claim:
 
     def finding(self, verdict: str) -> str:
         """The verdict in words that are fair to a paper: it is not blamed for what it never said."""
-        wording = {Origin.PUBLISHED: "fails as published", Origin.OVER_READING: "false over-reading"}
+        wording = {
+            Origin.PUBLISHED: "fails as published",
+            Origin.OPEN_QUESTION: "answered no",
+            Origin.OVER_READING: "false over-reading",
+        }
         refuted = verdict == self.expected == Verdict.FAILS
         return wording.get(self.origin, "fails") if refuted else str(verdict)
 

@@ -1,13 +1,14 @@
 """Every claim gives its expected verdict at the test size, and its control gives the opposite one."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 import proofs
 from iclpde.claim import Origin, Size
 from iclpde.claims import all_claims
-from iclpde.evidence import Verdict
+from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.report.pages import proofs_of, render_page, verification_files
 from iclpde.results import Result, Settings, check
 
@@ -56,3 +57,11 @@ def test_every_statement_and_proof_page_is_typeset():
     assert_typeset(page)
     assert all(f'id="proof-{stem}"' in page for stem in proofs.pages())
     assert "<a>" not in page, "a link leads nowhere"
+
+
+@pytest.mark.parametrize("origin", Origin)
+def test_only_a_published_statement_fails_as_published(origin):
+    refuted = replace(all_claims()[0], origin=origin, expected=Verdict.FAILS)
+    result = Result(refuted, evidence=Evidence([Figure("error", 2.0, at_most=1.0)]))
+    page = verification_files([result], Settings(), {})["index.html"].decode()
+    assert ("fails as published" in page) == (origin == Origin.PUBLISHED)

@@ -54,7 +54,7 @@ def test_claims_are_chosen_by_id_topic_or_glob(capsys):
     assert run(["claims", "Jacobi", "*.signed-pair", "jacobi.s*"]) == 0
     listed = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert list(listed) == ["softmax.signed-pair", "jacobi.scaled", "jacobi.rotated"]
-    assert listed["softmax.signed-pair"].startswith("fails as published")
+    assert listed["softmax.signed-pair"].startswith("answered no")
 
 
 def test_examples_are_copied_and_edits_are_kept(tmp_path):

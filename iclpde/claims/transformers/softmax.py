@@ -16,7 +16,7 @@ TAU = r"temperature $\tau$"
 
 @claim(
     "softmax.signed-pair",
-    Origin.PUBLISHED,
+    Origin.OPEN_QUESTION,
     control={"variant": icl.mirrored_softmax},
     expected=Verdict.FAILS,
     proof="signed-pair",
