@@ -124,6 +124,12 @@ class NoisyBounds:
         bad_set = rank * np.exp(-(epsilon**2) * tasks / (2 * self.beta))
         return float(np.min(factor * best_risk + 4 * self.radius**2 * bad_set))
 
+    def rate(self, tasks: int, training_pairs: int, pairs: int) -> float:
+        """Part (b), which needs at least d + 2 test pairs."""
+        rank, floor = len(self.spectrum), self.floor(tasks, training_pairs)
+        best_risk = self.sigma**2 * rank / (pairs - self.d - 1) + self.d**2 * floor
+        return float(30 * best_risk + 4 * self.radius**2 * rank * np.exp(-tasks / (8 * self.beta)))
+
     def projection(self, tasks: int, training_pairs: int, pairs: int) -> float:
         """Part (c), which needs at least d + 2 test pairs."""
         rank, trace = len(self.spectrum), self.spectrum.sum()

@@ -21,6 +21,8 @@ from icl_theory.learned_bounds import (
     span_system,
 )
 
+QUERIES = 32  # drawn at random: clipping is not linear, so a basis of queries would not give the mean
+
 # (rng, tasks, pairs, d) -> rows with the Gram matrix of that many standard normal loads, for each task
 Normals = Callable[[Generator, int, int, int], NDArray]
 
@@ -39,15 +41,18 @@ class ExactLaw:
         loads = self.rng.standard_normal((len(T), pairs, self.d))
         return loads, loads @ T.mT
 
-    def trained(self, tasks: int) -> NDArray:
+    def trained(self, tasks: int, pairs: int) -> NDArray:
         """The span of this many random tasks. One that is drawn again adds nothing, so it gets one prompt."""
         drawn = self.rng.multinomial(tasks, self.probabilities) > 0
-        return learn_span(*self.prompts(self.T[drawn], self.d))
+        return learn_span(*self.prompts(self.T[drawn], pairs))
 
     def risk(self, basis: NDArray, pairs: int, depth: int | None = None) -> float:
-        """The mean over the law and over white queries, with one new prompt for each task."""
-        predictions = predict_in_span(basis, *self.prompts(self.T, pairs), np.eye(self.d), self.ALPHA, depth)
-        return float(self.probabilities @ np.sum((predictions - self.T.mT) ** 2, axis=(1, 2)))
+        """The mean over the law and over sampled white queries, with one new prompt for each task."""
+        queries = self.rng.standard_normal((QUERIES, self.d))
+        predictions = predict_in_span(basis, *self.prompts(self.T, pairs), queries, self.ALPHA, depth)
+        return float(
+            self.probabilities @ np.sum((predictions - queries @ self.T.mT) ** 2, axis=(1, 2)) / QUERIES
+        )
 
     def depth_bound(self, basis: NDArray, pairs: int, depth: int, samples: int) -> float:
         """For a basis of the whole span."""

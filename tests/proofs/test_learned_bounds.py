@@ -108,3 +108,11 @@ def test_two_pairs_per_training_task_suffice(rng):
         risks[tasks] = errors.mean()
         assert risks[tasks] <= law.ridge_bound(tasks, 2, 1, 512)
     assert risks[100_000] - best < (risks[1000] - best) / 2
+
+
+@pytest.mark.parametrize(
+    ("tasks", "training_pairs", "pairs"), [(10, 2, 5), (1000, 64, 16), (10**8, 64, 4096)]
+)
+def test_the_rate_covers_the_bound_that_it_simplifies(rng, tasks, training_pairs, pairs):
+    law = NoisyLaw(rng, cube_tasks(rng, 256, 3, 2, 0.5), 0.5, condensed_normals)
+    assert law.ridge_bound(tasks, training_pairs, pairs, 256) <= law.bounds.rate(tasks, training_pairs, pairs)
