@@ -58,7 +58,9 @@ def _paint(axes: Axes, polygons: Array, values: Array, names: str) -> None:
     if high - low < 1e-8 * abs(high):  # a constant, whose round-off is not worth a colour scale
         low, high = low - 0.05 * abs(low), high + 0.05 * abs(high)
     scale = LogNorm if 0 < 30 * low < high < 1e7 * low else Normalize  # below that, low is a nudged 0
-    image = axes.tripcolor(x, y, triangles, values.ravel(), shading="gouraud", norm=scale(low, high))
+    image = axes.tripcolor(
+        x, y, values.ravel(), triangles=triangles, shading="gouraud", norm=scale(low, high)
+    )
     axes.set(aspect="equal", xlabel=f"${names[0]}$", ylabel=f"${names[1]}$")
     axes.margins(0)
     image.set_in_layout(False)
