@@ -1,7 +1,6 @@
 """Projection of an estimate onto the coefficients for which the equation is elliptic."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
@@ -9,10 +8,8 @@ from scipy.linalg import cholesky, solve_triangular
 from elliptic.arrays import Array, checked
 from elliptic.family import Coefficient, EllipticFamily, Family
 from elliptic.linear import unit_diagonal
+from elliptic.problem import Box
 from iclpde_errors import InputError
-
-if TYPE_CHECKING:
-    from elliptic.problem import Box
 
 FLOOR = 0.01  # a projected a stays above this share of its typical size
 MOST_CUTS = 200  # rounds in which `nearest` adds violated constraints

@@ -151,12 +151,13 @@ class ProblemFile:
 
 
 def read_problem(
-    problem: PathLike | Mapping[str, Any], *, cells: int | None = None, tags: str | None = None, **data: Any
+    path: PathLike | Mapping[str, Any], *, cells: int | None = None, tags: str | None = None, **data: Any
 ) -> ProblemFile:
     """From a TOML file, or from a dictionary with the same keys. The other arguments replace its entries."""
-    path = Path("The problem" if isinstance(problem, Mapping) else problem)
-    keys = validated(problem if isinstance(problem, Mapping) else read_toml(path), Keys, str(path))
-    given = {key: value for key, value in data.items() if value is not None}
+    values, path = (
+        (path, Path("The problem")) if isinstance(path, Mapping) else (read_toml(Path(path)), Path(path))
+    )
+    keys = validated(values, Keys, str(path))
     keys = replace(keys, data=replace(keys.data, **given))
     cells, element = keys.cells if cells is None else cells, keys.element and keys.element.strip().upper()
     if (name := str(keys.mesh).strip().lower()) in DOMAINS:
