@@ -158,6 +158,7 @@ def read_problem(
         (path, Path("The problem")) if isinstance(path, Mapping) else (read_toml(Path(path)), Path(path))
     )
     keys = validated(values, Keys, str(path))
+    given = {key: value for key, value in data.items() if value is not None}
     keys = replace(keys, data=replace(keys.data, **given))
     cells, element = keys.cells if cells is None else cells, keys.element and keys.element.strip().upper()
     if (name := str(keys.mesh).strip().lower()) in DOMAINS:
