@@ -4,14 +4,13 @@ Modes always fit their own tasks too well, so only tasks that were held out show
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from icl_theory.learning.law import Condensed, OperatorLaw, Posterior
+from icl_theory.learning.threads import in_threads
 
 MOST_MODES = 320
 MOST_ROUNDS = 40
@@ -47,14 +46,14 @@ def fit_variances(law: OperatorLaw, tasks: Sequence[Condensed], steps: int) -> t
     The deviance is that of the law returned.
     """
     for _ in range(steps):
-        seen, expected = np.sum(_for_each(_squares, law, tasks), 0)
+        seen, expected = np.sum(_of_posteriors(_squares, law, tasks), 0)
         # The last two rows stand for the unmodelled part and the noise, which share their squares.
         columns = np.r_[law.columns, law.unmodelled]
         columns *= (seen[:-1] @ law.rows / (expected[:-1] @ law.rows) + 1e-2) ** 0.5
         rows = law.rows * (columns @ seen[:-1] / (columns @ expected[:-1]) + 1e-2) ** 0.5
         noise = max(law.noise * seen[-1].sum() / expected[-1].sum(), ROUND_OFF)
         law = replace(law, rows=rows, columns=columns[:-1], unmodelled=columns[-1], noise=noise)
-    return law, sum(_for_each(lambda posterior: posterior.deviance, law, tasks))
+    return law, sum(_of_posteriors(lambda posterior: posterior.deviance, law, tasks))
 
 
 def adapted(law: OperatorLaw, prompt: Condensed, steps: int = 20) -> OperatorLaw:
@@ -83,7 +82,7 @@ def _with_new_modes(law: OperatorLaw, tasks: Sequence[Condensed]) -> OperatorLaw
     def estimate(posterior: Posterior) -> tuple[NDArray, NDArray, NDArray]:
         return posterior.z, posterior.score.ravel(), posterior.information.ravel()
 
-    z, scores, informations = map(np.array, zip(*_for_each(estimate, law, tasks), strict=True))
+    z, scores, informations = map(np.array, zip(*_of_posteriors(estimate, law, tasks), strict=True))
     root = np.sqrt(informations.mean(0))
     shares = np.mean(informations / root**2, 1, keepdims=True)  # of a usual prompt's information
     # One step of Fisher scoring from the modes' own fit. In these units its noise has the variance 1.
@@ -136,8 +135,7 @@ def _principal(samples: NDArray) -> tuple[NDArray, NDArray]:
     return values, samples.T @ vectors / np.sqrt(np.maximum(values, 1e-300)) if wide else vectors
 
 
-def _for_each[T](function: Callable[[Posterior], T], law: OperatorLaw, tasks: Sequence[Condensed]) -> list[T]:
-    """Of each task's posterior. The matrices are small, so threads do better on separate tasks than within BLAS."""
-    threads = max((library["num_threads"] for library in threadpool_info()), default=1)
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(lambda task: function(Posterior(law, task)), tasks))
+def _of_posteriors[T](
+    function: Callable[[Posterior], T], law: OperatorLaw, tasks: Sequence[Condensed]
+) -> list[T]:
+    return in_threads(lambda task: function(Posterior(law, task)), tasks)

@@ -11,6 +11,7 @@ from icl_theory.learning.fitting import adapted, fit_law
 from icl_theory.learning.law import Condensed, OperatorLaw, Posterior
 from icl_theory.learning.prompts import checked_pairs, checked_queries
 from icl_theory.learning.span import MatrixSpan, Pairs
+from icl_theory.learning.threads import one_blas_thread
 from iclpde_errors import InputError
 
 LEAST_TASKS = 10
@@ -54,7 +55,8 @@ class LearnedSolver:
             np.expand_dims(f, 0) if single else f, np.expand_dims(u, 0) if single else u, points
         )
         queries = checked_queries(new_f, None if single else len(prompts), points[0])
-        answers = [self._answer(*prompt, new) for prompt, new in zip(prompts, queries, strict=True)]
+        with one_blas_thread():
+            answers = [self._answer(*prompt, new) for prompt, new in zip(prompts, queries, strict=True)]
         means, variances, misfits = (
             np.array(part[0] if single else part) for part in zip(*answers, strict=True)
         )
@@ -116,12 +118,19 @@ def learn(
     space = Coordinates.of(all_f, all_u)
     del all_f, all_u
     progress(f"Kept {space.to_x.shape[1]} components of f and {len(space.from_y)} of u")
+    with one_blas_thread():
+        return _trained(space, known, held_out, progress)
 
+
+def _trained(
+    space: Coordinates, known: list[Pairs], held_out: list[Pairs], progress: Callable[[str], None]
+) -> LearnedSolver:
     for law in fit_law(*([_condensed(space, *pairs) for pairs in group] for group in (known, held_out))):
         progress(f"The tasks differ in {law.rank} directions")
     solver, scored = LearnedSolver(space, law), held_out[:MOST_SCORED]
     errors, misfits = _scores(solver, scored)
-    if len(space.sizes) <= lengths[-1] + 1 and (span := MatrixSpan.of(known, held_out)):
+    longest = max(len(f) for f, _ in known)
+    if len(space.sizes) <= longest + 1 and (span := MatrixSpan.of(known, held_out)):
         weak_form = replace(solver, span=span)
         if (exact := _scores(weak_form, scored)[0])[-1][1] < errors[-1][1] / 2:
             solver, errors = weak_form, exact
