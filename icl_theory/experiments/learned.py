@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+import scipy  # which loads the slow scipy.stats only when it is used
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.stats import cosine, ortho_group
 
 from icl_theory.learned_bounds import (
     NoisyBounds,
@@ -34,7 +34,7 @@ class ExactLaw:
 
     def __init__(self, rng: Generator, d: int, probabilities: NDArray) -> None:
         self.rng, self.d, self.probabilities = rng, d, probabilities
-        self.T = np.eye(d) + ortho_group.rvs(d, len(probabilities), rng) / 2
+        self.T = np.eye(d) + scipy.stats.ortho_group.rvs(d, len(probabilities), rng) / 2
         self.size = d / self.ALPHA**2
 
     def prompts(self, T: NDArray, pairs: int) -> tuple[NDArray, NDArray]:
@@ -73,7 +73,7 @@ def cube_tasks(rng: Generator, count: int, d: int, rank: int, half_width: float)
     directions = rng.standard_normal((rank, d, d))
     directions[0] = np.eye(d)
     basis = np.linalg.qr((directions + directions.mT).reshape(rank, -1).T).Q.T.reshape(rank, d, d)
-    z = cosine.rvs(scale=half_width / np.pi, size=(count, rank), random_state=rng)
+    z = scipy.stats.cosine.rvs(scale=half_width / np.pi, size=(count, rank), random_state=rng)
     return np.eye(d) + np.tensordot(z, basis, 1)
 
 

@@ -98,14 +98,13 @@ def execute(cell: Cell, folder: Path | None) -> dict[str, Any]:
 
 @contextmanager
 def _fixed_threads() -> Iterator[None]:
-    """One core per cell, so that jobs do not compete and sums are always taken in the same order.
+    """A fixed few threads per cell, so that jobs do not compete and sums are always taken in the same order.
 
     JAX reads these variables at its first computation. It gets two threads, as its callbacks deadlock with one.
     """
     import scipy.linalg  # noqa: F401  (SciPy's BLAS can be limited only once it is loaded)
 
-    flags = f"{os.environ.get('XLA_FLAGS', '')} --xla_cpu_multi_thread_eigen=false".strip()
-    settings = {"PJRT_NPROC": "2", "XLA_FLAGS": flags, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    settings = {"PJRT_NPROC": "2", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     before = {name: os.environ[name] for name in settings if name in os.environ}
     os.environ.update(settings)
     try:
