@@ -9,17 +9,23 @@ from numpy.typing import NDArray
 MOST_X, MOST_Y, MOST_ENTRIES = 260, 80, 8000  # of x, of y, and of the map between them
 MOST_DIRECTIONS = 1500  # of f or u, that are looked at
 NEGLIGIBLE = 1e-5  # share of the rms
+EVIDENT = 25  # times the blur: a response this large is real, however weak its load
+SMALLEST_SPREAD = 1e-3  # an entry of f that varies less than this share of the largest may have other units
 WEAK_GAIN = 0.1  # a direction of f counts at least as if T passed on this share of its usual gain
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """With a 1 appended to f, `seen` spans the training loads, whose rms along it is `sizes`.
+    """f and u are taken less their means, and f is multiplied by `lift` and gets a constant entry `one`.
 
+    `seen` spans the training loads, whose rms along it is `sizes`.
     In units of those, `to_x` gives x. Then u = the loads times `shared` + y `from_y`. What y leaves out has the
     variance `floor` at each point. `gain` bounds |u| / |f|, and `outside` is the usual |f|^2 that x leaves out.
     """
 
+    mean_f: NDArray
+    lift: NDArray
+    mean_u: NDArray
     seen: NDArray
     sizes: NDArray
     to_x: NDArray
@@ -32,8 +38,17 @@ class Coordinates:
 
     @classmethod
     def of(cls, f: NDArray, u: NDArray) -> Self:
-        """From all pairs as rows."""
-        one = float(np.sqrt(np.vdot(f, f) / f.size))
+        """From all pairs as rows, which are centred in place."""
+        mean_f, mean_u = f.mean(0), u.mean(0)
+        f -= mean_f
+        u -= mean_u
+        spread = np.sqrt(np.einsum("ij,ij->j", f, f))
+        spread = np.where(
+            spread > 1e-12 * spread.max(), spread / (spread.max() or 1), 1
+        )  # below that is round-off
+        lift = np.maximum(1, SMALLEST_SPREAD / spread)
+        f *= lift
+        one = float(np.sqrt(np.vdot(f, f) / f.size)) or 1.0
         squares, seen = _principal(np.c_[f, np.full(len(f), one)])
         kept = squares > (NEGLIGIBLE / 10) ** 2 * squares[0]
         seen, sizes = seen[:, kept], np.sqrt(squares[kept])
@@ -44,7 +59,8 @@ class Coordinates:
 
         # x follows what the pooled map passes on. Differences between tasks blur that map for weak loads.
         blur = max(power - np.sum(shared**2), 0) / len(f)
-        passed = shared * _trust(usual_gain * sizes, blur)
+        evident = np.sqrt(np.maximum(np.sum(shared**2, 1) - EVIDENT * blur, 0))
+        passed = shared * _trust(np.maximum(usual_gain * sizes, evident), blur)
         relevance, to_x = np.linalg.eigh(passed @ passed.T + np.diag((WEAK_GAIN * usual_gain * sizes) ** 2))
         to_x = to_x[:, ::-1][:, : _needed(relevance[::-1], power, MOST_X)]
 
@@ -61,6 +77,9 @@ class Coordinates:
             part * _trust(WEAK_GAIN * usual_gain * sizes, blur) * _clarity(part, blur) for part, blur in parts
         )
         return cls(
+            mean_f,
+            lift,
+            mean_u,
             seen,
             sizes,
             to_x,
@@ -73,11 +92,17 @@ class Coordinates:
         )
 
     def loads(self, f: NDArray) -> NDArray:
-        return (f @ self.seen[:-1] + self.one * self.seen[-1]) / self.sizes
+        return ((f - self.mean_f) * self.lift @ self.seen[:-1] + self.one * self.seen[-1]) / self.sizes
+
+    def unseen(self, f: NDArray) -> tuple[NDArray, NDArray]:
+        """The square of each f's part outside the span of the training loads, and that as a share of the whole."""
+        whole = np.c_[(f - self.mean_f) * self.lift, np.full(len(f), self.one)]
+        squares = np.sum((whole - whole @ self.seen @ self.seen.T) ** 2, 1)
+        return squares, squares / np.sum(whole**2, 1)
 
     def y(self, loads: NDArray, u: NDArray) -> NDArray:
         to_y = self.from_y.T / np.sum(self.from_y[0] ** 2)
-        return u @ to_y - loads @ (self.shared @ to_y)
+        return (u - self.mean_u) @ to_y - loads @ (self.shared @ to_y)
 
 
 def _clarity(rows: NDArray, blur: float) -> NDArray:

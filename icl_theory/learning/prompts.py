@@ -8,7 +8,10 @@ from iclpde_errors import InputError
 
 
 def checked_pairs(f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = None) -> list[Pairs]:
-    """Each task's pairs, without those that are all NaN. `points` are the sizes that one f and one u must have."""
+    """Each task's pairs, without repeats and without those that are all NaN or masked.
+
+    `points` are the sizes that one f and one u must have.
+    """
     loads, solutions = _real("f", f), _real("u", u)
     if (
         loads.ndim != 3
@@ -32,10 +35,14 @@ def checked_pairs(f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = N
                 f"{name} is NaN or infinite in pair {pair} of task {task}, counting from 0. Only a pair whose f and "
                 "u are all NaN is taken as padding."
             )
-    return [
-        (f[~pad], u[~pad]) if pad.any() else (f, u)
-        for f, u, pad in zip(loads, solutions, padding, strict=True)
-    ]
+    return [_distinct(f, u, ~pad) for f, u, pad in zip(loads, solutions, padding, strict=True)]
+
+
+def _distinct(f: NDArray, u: NDArray, real: NDArray) -> Pairs:
+    """A repeated pair says nothing new, and would count as if it did."""
+    first = {f[k].tobytes() + u[k].tobytes(): k for k in np.flatnonzero(real)}
+    kept = list(first.values())
+    return (f, u) if len(kept) == len(f) else (f[kept], u[kept])
 
 
 def checked_queries(new_f: ArrayLike, tasks: int | None, points: int) -> NDArray:
@@ -53,11 +60,11 @@ def checked_queries(new_f: ArrayLike, tasks: int | None, points: int) -> NDArray
 
 def _real(name: str, values: ArrayLike) -> NDArray:
     try:
-        array = np.asarray(values)
+        array = np.ma.asarray(values)
     except ValueError:
         raise InputError(
             f"{name} has rows of different lengths. Pad short prompts with pairs that are all NaN."
         ) from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} has the type {array.dtype}, but it must hold real numbers.")
-    return array.astype(float, copy=False)
+    return np.ma.filled(array.astype(float, copy=False), np.nan)

@@ -1,7 +1,7 @@
 """A solver that was trained on prompts and told nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,13 +16,14 @@ from iclpde_errors import InputError
 
 LEAST_TASKS = 10
 MOST_HELD_OUT, MOST_SCORED = 128, 48
+UNSEEN = 0.05  # a load with this share outside the span of the training loads is unlike them
 PRIOR_ENTRIES = 4  # that a prompt's own scale is blended with
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
     """`u` and its standard error are shaped like the queries. `unlike` says, for each prompt, whether it is unlike
-    the training tasks or noisier than they were. Its standard errors are then widened."""
+    the training tasks, is noisier than they were, or has loads unlike theirs. Its standard errors are then widened."""
 
     u: NDArray
     stderr: NDArray
@@ -36,9 +37,9 @@ class LearnedSolver:
     A prompt is unlike those if its mean squared misfit exceeds `surprise`.
     """
 
-    coordinates: Coordinates
-    law: OperatorLaw
-    span: MatrixSpan | None = None
+    coordinates: Coordinates = field(repr=False)
+    law: OperatorLaw = field(repr=False)
+    span: MatrixSpan | None = field(default=None, repr=False)
     surprise: float = np.inf
     held_out: tuple[tuple[int, float], ...] = ()
 
@@ -52,18 +53,18 @@ class LearnedSolver:
         points = len(self.coordinates.seen) - 1, self.coordinates.shared.shape[1]
         single = np.ndim(f) == 2
         prompts = checked_pairs(
-            np.expand_dims(f, 0) if single else f, np.expand_dims(u, 0) if single else u, points
+            np.ma.asarray(f)[None] if single else f, np.ma.asarray(u)[None] if single else u, points
         )
         queries = checked_queries(new_f, None if single else len(prompts), points[0])
         with one_blas_thread():
             answers = [self._answer(*prompt, new) for prompt, new in zip(prompts, queries, strict=True)]
-        means, variances, misfits = (
+        means, variances, _, unlike = (
             np.array(part[0] if single else part) for part in zip(*answers, strict=True)
         )
-        return Prediction(means, np.sqrt(variances), misfits > self.surprise)
+        return Prediction(means, np.sqrt(variances), unlike)
 
-    def _answer(self, f: NDArray, u: NDArray, new_f: NDArray) -> tuple[NDArray, NDArray, float]:
-        """The means, the variances, and the prompt's mean squared misfit under the law."""
+    def _answer(self, f: NDArray, u: NDArray, new_f: NDArray) -> tuple[NDArray, NDArray, float, bool]:
+        """The means, the variances, the prompt's mean squared misfit under the law, and whether it is unlike."""
         space = self.coordinates
         prompt, loads = _condensed(space, f, u), space.loads(new_f)
         entries, posterior = prompt.y.shape[1] * prompt.count + PRIOR_ENTRIES, Posterior(self.law, prompt)
@@ -73,10 +74,8 @@ class LearnedSolver:
 
         # A load that x does not describe has a response of which the law knows little or nothing.
         outside = np.sum(((loads - loads @ space.to_x @ space.to_x.T) * space.sizes) ** 2, 1)
-        unseen = np.sum(
-            (np.c_[new_f, np.full(len(new_f), space.one)] - loads * space.sizes @ space.seen.T) ** 2, 1
-        )
-        means, variances = loads @ space.shared, np.empty((len(new_f), space.shared.shape[1]))
+        means = space.mean_u + loads @ space.shared
+        variances = np.empty(means.shape)
         for k, x in enumerate(loads @ space.to_x):
             y, diagonal, factor = posterior.predict(
                 x, max(1.0, outside[k] / max(space.outside, 1e-20 * space.one**2))
@@ -90,7 +89,9 @@ class LearnedSolver:
             exact, doubts = self.span.predict(f, u, new_f)
             if doubts.sum() < variances.sum():
                 means, variances = exact, doubts
-        return means, variances + space.gain**2 * unseen[:, None] / means.shape[1], misfit
+        unseen, shares = space.unseen(np.r_[f, new_f])
+        variances += space.gain**2 * unseen[len(f) :, None] / means.shape[1]
+        return means, variances, misfit, misfit > self.surprise or shares.max(initial=0) > UNSEEN**2
 
 
 def learn(
@@ -113,8 +114,8 @@ def learn(
     aside = set(scorable[: np.clip(len(tasks) // 8, 3, min(MOST_HELD_OUT, len(scorable)))])
     held_out, known = [tasks[k] for k in aside], [tasks[k] for k in order if k not in aside]
     all_f, all_u = (np.concatenate(side) for side in zip(*known, strict=True))
-    if not (all_f.any() and all_u.any()):
-        raise InputError(f"Every value of {'u' if all_f.any() else 'f'} is 0, which shows no operator.")
+    if not np.ptp(all_u, axis=0).any():
+        raise InputError("Every pair has the same u, which shows no operator.")
     space = Coordinates.of(all_f, all_u)
     del all_f, all_u
     progress(f"Kept {space.to_x.shape[1]} components of f and {len(space.from_y)} of u")
@@ -125,8 +126,10 @@ def learn(
 def _trained(
     space: Coordinates, known: list[Pairs], held_out: list[Pairs], progress: Callable[[str], None]
 ) -> LearnedSolver:
-    for law in fit_law(*([_condensed(space, *pairs) for pairs in group] for group in (known, held_out))):
-        progress(f"The tasks differ in {law.rank} directions")
+    for count, law in enumerate(
+        fit_law(*([_condensed(space, *pairs) for pairs in group] for group in (known, held_out))), 1
+    ):
+        progress(f"Fit {count}: the tasks differ in {law.rank} directions")
     solver, scored = LearnedSolver(space, law), held_out[:MOST_SCORED]
     errors, misfits = _scores(solver, scored)
     longest = max(len(f) for f, _ in known)
@@ -147,7 +150,7 @@ def _scores(solver: LearnedSolver, tasks: list[Pairs]) -> tuple[tuple[tuple[int,
     errors, misfits = [], []
     for m in (0, 1, 3, 8):
         if long_enough := [(f, u) for f, u in tasks if len(f) > m]:
-            means, _, found = zip(
+            means, _, found, _ = zip(
                 *(solver._answer(f[:m], u[:m], f[-1:]) for f, u in long_enough), strict=True
             )
             truth = np.array([u[-1:] for _, u in long_enough])

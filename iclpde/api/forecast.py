@@ -68,11 +68,13 @@ def _listed(option: Any) -> list[Any]:
 
 
 def _record(source: Source, sample: int | None, boundary: Boundary | None, layout: dict[str, Any]) -> Record:
+    periodic = boundary and boundary == "periodic"
     match source:
         case str() | os.PathLike():
-            return read_record(source, sample=sample, periodic=boundary and boundary == "periodic", **layout)
+            return read_record(source, sample=sample, periodic=periodic, **layout)
         case _ if sample is not None:
             raise InputError(f"Sample {sample} was asked for, but only a file holds samples.")
         case conservation.Record(t, x, u) | (t, x, u):
-            return source if isinstance(source, Record) else Record(t, x, u)
+            record = source if isinstance(source, Record) else Record(t, x, u)
+            return record if record.file_x is not None else record.without_repeated_end(periodic)
     raise InputError(f"Got a {type(source).__name__}, but a record is a path, a Record or a tuple (t, x, u).")

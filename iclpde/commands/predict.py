@@ -17,7 +17,5 @@ def predict(model: Path, prompt: Path, /, *, out: Path) -> None:
     answer = predict(model, prompt, out=out)
     if count := answer.unlike.sum():
         which = f"{count} of the {answer.unlike.size} prompts are" if answer.unlike.ndim else "The prompt is"
-        print(
-            f"Warning: {which} unlike the training tasks, or noisier than they were. The error bars are widened."
-        )
+        print(f"Warning: {which} unlike the training tasks, or noisier. Do not rely on the error bars.")
     print(f"Wrote u and stderr, of shape {answer.u.shape}, to {out}")

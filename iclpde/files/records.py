@@ -1,7 +1,7 @@
 """A record, which is a field u(t, x) on an even grid, from and to a file."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,16 @@ class Record(records.Record):
     def repeated_end(self) -> bool:
         """Whether the file stored its first point again at the far end, which shows that it is periodic."""
         return self.file_x is not None and len(self.file_x) > len(self.x)
+
+    def without_repeated_end(self, periodic: bool | None) -> Record:
+        """As `read_record` would give it, if x ascends."""
+        if (
+            len(self.x) < 2
+            or not np.isfinite(self.u).all()
+            or not repeats_first_point(self.x, self.u, periodic)
+        ):
+            return self
+        return replace(self, x=self.x[:-1], u=self.u[:, :-1], file_x=self.x)
 
     def on_file_grid(self) -> tuple[np.ndarray, np.ndarray]:
         """x and u as they are written."""

@@ -110,6 +110,25 @@ def test_a_prompt_or_a_load_unlike_the_training_tasks_gets_wide_bars(darcy):
     assert np.sqrt(np.mean(rough.stderr**2)) > 1e3 / (7 * np.pi) ** 2 / 2 > 100 * sigma
 
 
+def test_a_query_outside_the_training_loads_is_flagged(darcy):
+    solver, _, f, u = darcy
+    assert solver.predict(f[0, :3], u[0, :3], [np.sin(np.arange(50))]).unlike
+
+
+@pytest.mark.parametrize("change", ["offsets", "units", "repeats and masks"])
+def test_what_says_nothing_new_changes_nothing(change):
+    f, u = drift(np.random.default_rng(17), 130, 9)
+    if change != "repeats and masks":
+        f = f + 3e4 if change == "offsets" else f * np.r_[1e-7, np.ones(11)]
+    offset = 300 * (change == "offsets")
+    solver, pairs = learn(f[20:], u[20:] + offset), (f[:20, :6], u[:20, :6] + offset)
+    answer = solver.predict(*pairs, f[:20, -2:])
+    assert relative(answer.u - offset, u[:20, -2:]) < 2e-3
+    if change == "repeats and masks":
+        padded = [np.ma.masked_equal(np.concatenate([side, side, 0 * side + 7], 1), 7) for side in pairs]
+        assert_allclose(solver.predict(*padded, f[:20, -2:]).stderr, answer.stderr, rtol=1e-4)
+
+
 def test_noise_in_the_prompt_alone_is_noticed():
     rng = np.random.default_rng(15)
     solver, (f, u) = learn(*drift(rng, 150, 20)), drift(rng, 40, 8)
@@ -125,7 +144,7 @@ def test_noise_in_the_prompt_alone_is_noticed():
         (lambda f, u: (f[0], u[0]), r"must be \(tasks, pairs, points\)"),
         (lambda f, u: (f, u[:, :2]), "same tasks and pairs"),
         (lambda f, u: (f, np.where(u == u[4, 2, 1], np.nan, u)), "u is NaN or infinite in pair 2 of task 4"),
-        (lambda f, u: (f, 0 * u), "Every value of u is 0"),
+        (lambda f, u: (f, 0 * u), "the same u"),
         (lambda f, u: (1j * f, u), "real numbers"),
     ],
 )

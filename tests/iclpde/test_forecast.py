@@ -176,3 +176,9 @@ def test_evaluate_scores_both_protocols(tmp_path, capsys):
     assert scores["cubics forward L1"]["prompts"] == 8 and len(scores) == 10
     assert 0 < scores["tanh L1 at horizon 1"]["mean"] < scores["tanh L1 at horizon 10"]["mean"] < 0.03
     assert "wider family" in capsys.readouterr().out
+
+
+def test_arrays_with_a_repeated_end_point_are_read_like_a_file():
+    t, x = np.linspace(0, 0.2, 11), np.linspace(0, 1, 51)
+    result = iclpde.forecast((t, x, np.sin(2 * np.pi * (x - 0.7 * t[:, None]))), to=0.4)
+    np.testing.assert_allclose(result.u[-1], np.sin(2 * np.pi * (x[:-1] - 0.7 * 0.4)), atol=1e-4)
