@@ -8,7 +8,7 @@ import numpy as np
 
 import conservation
 from conservation.weno import Boundary
-from iclpde.files.output import PathLike, write_csv
+from iclpde.files.output import PathLike, paths_among, write_csv
 from iclpde.files.ownership import owning
 from iclpde.files.recognisers import is_flux_table, is_forecast_picture, is_record
 from iclpde.files.records import Record, check_record_output, read_record, write_record
@@ -36,7 +36,7 @@ def forecast(
     """
     samples = _listed(reference_sample)
     others = _listed(reference) or ([record] if samples else [])
-    files = [source for source in (record, *others) if isinstance(source, str | os.PathLike)]
+    files = paths_among(record, *others)
     if layout and not files:
         raise InputError(f"Got {', '.join(layout)}, which is no option for a record in memory.")
     outputs = {}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from icl_theory import learning
 from icl_theory.learning.storage import is_solver, to_bytes
-from iclpde.files.output import PathLike, write_bytes
+from iclpde.files.output import PathLike, paths_among, write_bytes
 from iclpde.files.ownership import owning
-from iclpde.files.prompts import Arrays, paths_among, read_named
+from iclpde.files.prompts import Arrays, read_named
 
 
 def learn(

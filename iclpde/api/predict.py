@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from icl_theory.learning import LearnedSolver, Prediction, load
-from iclpde.files.output import PathLike, atomic
+from iclpde.files.output import PathLike, atomic, paths_among
 from iclpde.files.ownership import owning
-from iclpde.files.prompts import Arrays, paths_among, read_named
+from iclpde.files.prompts import Arrays, read_named
 from iclpde.files.recognisers import GENERATOR, is_answer
 from iclpde_errors import InputError
 

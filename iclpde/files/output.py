@@ -30,6 +30,11 @@ def check_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
         raise InputError(f"The output {path} is also an input, which would be lost. Choose another --out.")
 
 
+def paths_among(*sources: Any) -> list[PathLike]:
+    """The inputs that are files, and not arrays."""
+    return [source for source in sources if isinstance(source, str | os.PathLike)]
+
+
 def is_among(path: Path, others: Iterable[PathLike]) -> bool:
     """Whether an existing file is one of `others`, under any name."""
     return any(os.path.exists(other) and path.samefile(other) for other in others)

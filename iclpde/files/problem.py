@@ -17,7 +17,7 @@ from elliptic.projection import safe_box
 from elliptic.refinement import Refinement
 from elliptic.space import Field, Space
 from iclpde.files.meshes import Domain, built_in_domain, read_domain
-from iclpde.files.output import PathLike
+from iclpde.files.output import PathLike, paths_among
 from iclpde.files.schema import MAX_COEFFICIENTS, Expansion, Keys, listed, read_toml, validated, where
 from iclpde.formula import Formula, parse_formula
 from iclpde_errors import InputError
@@ -88,7 +88,7 @@ class ProblemFile:
         """Every file that the problem names, which no output may replace."""
         entries = asdict(self.data).values()
         names = [self.keys.mesh, *(e.get("file") if isinstance(e, dict) else e for e in entries)]
-        return [self.path, *(self.locate(name) for name in names if isinstance(name, str | os.PathLike))]
+        return [self.path, *(self.locate(name) for name in paths_among(*names))]
 
     def locate(self, name: PathLike) -> Path:
         return _locate(self.path, name)

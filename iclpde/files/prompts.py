@@ -36,7 +36,3 @@ def read_named(source: Arrays, names: list[str]) -> list[Any]:
     with open_arrays(Path(source)) as arrays:
         by_name = {array.name: array for array in arrays}
         return [by_name[key_of(name, list(by_name))].read() for name in names]
-
-
-def paths_among(*sources: Any) -> list[PathLike]:
-    return [source for source in sources if isinstance(source, str | Path)]

@@ -35,7 +35,7 @@ class Record(records.Record):
         return self.file_x is not None and len(self.file_x) > len(self.x)
 
     def without_repeated_end(self, periodic: bool | None) -> Record:
-        """As `read_record` would give it, if x ascends."""
+        """Without a last column that repeats the first. x must ascend."""
         if (
             len(self.x) < 2
             or not np.isfinite(self.u).all()
@@ -73,14 +73,13 @@ def read_record(
     in_time, in_space = (np.argsort(axis.values, kind="stable") for axis in (found.t, found.x))
     t = even_grid(found.t.values[in_time], "t", lambda index: found.t.place(in_time[index]))
     x = even_grid(found.x.values[in_space], "x", lambda index: found.x.place(in_space[index]))
-    u = found.u[np.ix_(in_time, in_space)]
-    cells = len(x) - repeats_first_point(x, u, periodic)
+    record = Record(t, x, found.u[np.ix_(in_time, in_space)]).without_repeated_end(periodic)
     reading = (
         f"Read {path}{choices}: u from {found.source}; {len(t)} times from {t[0]:.12g} to {t[-1]:.12g} "
         f"({found.t.source}); {len(x)} positions from {x[0]:.6g} to {x[-1]:.6g} ({found.x.source})"
-        + (", of which the last repeats the first." if cells < len(x) else ".")
+        + (", of which the last repeats the first." if record.repeated_end else ".")
     )
-    return Record(t, x[:cells], np.ascontiguousarray(u[:, :cells]), found.x.values, reading)
+    return replace(record, u=np.ascontiguousarray(record.u), file_x=found.x.values, reading=reading)
 
 
 def check_record_output(path: PathLike, *, inputs: Iterable[PathLike] = ()) -> None:
