@@ -3,6 +3,7 @@
 Vectors are rows: loads and solutions are (pairs, d). A task is z = (source, a, V).
 """
 
+from elliptic.boundary import Boundary
 from elliptic.constants import coercivity, pair_moment, query_moment
 from elliptic.elements import FiniteElements, finite_elements, uniform_mesh
 from elliptic.encoder import WeakSystem, dual_tests, encode, smooth_tests, whitened_tests
@@ -12,7 +13,7 @@ from elliptic.instruments import cramer_rao, cramer_rao_mse, sensitivities, whit
 from elliptic.inversion import Inversion, invert
 from elliptic.linear import least_squares
 from elliptic.modes import block_modes, cosine_modes, karhunen_loeve_modes, sine_modes
-from elliptic.nodal import AtNodes
+from elliptic.nodal import AtNodes, Loads, load_vectors
 from elliptic.problem import CASES, Box, Gaussian, Problem, reference_problem
 from elliptic.projection import nominal, project
 from elliptic.prompt import Prompt
@@ -22,6 +23,7 @@ from elliptic.space import Space
 __all__ = [
     "CASES",
     "AtNodes",
+    "Boundary",
     "Box",
     "EllipticFamily",
     "Estimate",
@@ -29,6 +31,7 @@ __all__ = [
     "FiniteElements",
     "Gaussian",
     "Inversion",
+    "Loads",
     "Problem",
     "Prompt",
     "SineBasis",
@@ -45,6 +48,7 @@ __all__ = [
     "invert",
     "karhunen_loeve_modes",
     "least_squares",
+    "load_vectors",
     "nominal",
     "pair_moment",
     "predict",

@@ -13,8 +13,11 @@ type Mask = NDArray[np.bool_]
 Matrix = Any  # a NumPy array or a SciPy sparse array
 
 
-def checked(name: str, values: ArrayLike, shape: tuple[int | str, ...]) -> Array:
-    """`values` as finite floats. In `shape` a number is a required length and a word names a free axis."""
+def checked(name: str, values: ArrayLike, shape: tuple[int | str, ...], gaps: bool = False) -> Array:
+    """`values` as finite floats, or NaN if there may be `gaps`.
+
+    In `shape` a number is a required length and a word names a free axis.
+    """
     array = np.asarray(values)
     if array.dtype.kind in "cSU":
         raise InputError(f"{name} has the type {array.dtype.name}, but real numbers are needed. Convert it.")
@@ -27,8 +30,8 @@ def checked(name: str, values: ArrayLike, shape: tuple[int | str, ...]) -> Array
             f"{name} has shape {array.shape}, but ({', '.join(map(str, shape))}) is needed. "
             "Check the order of its axes, and that it belongs to this mesh and family."
         )
-    if not np.isfinite(array).all():
-        index = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+    if not (allowed := ~np.isinf(array) if gaps else np.isfinite(array)).all():
+        index = tuple(np.argwhere(~allowed)[0].tolist())
         raise InputError(
             f"{name} holds {array[index]} at index {index}, but finite numbers are needed. "
             "Repair or remove that entry."

@@ -34,7 +34,9 @@ def coercivity(family: Family, box: Box, gram: Matrix) -> float:
             for k, mode in enumerate(coefficient.modes, coefficient.part.start):
                 ends[k] = {box.low[k]} if mode.min() >= 0 else {box.high[k]} if mode.max() <= 0 else ends[k]
         if np.prod([float(len(end)) for end in ends]) > MOST_VERTICES or family.unknowns > DENSE_LIMIT:
-            return _least_eigenvalue(family.space.stiffness(lowest[0]) + family.space.mass(lowest[1]), gram)
+            space = family.space
+            least = space.stiffness(lowest[0]) + space.mass(lowest[1]) + space.robin[:, : space.size]
+            return _least_eigenvalue(least, gram)
     if np.prod([float(len(end)) for end in ends]) > MOST_VERTICES:  # Weyl's inequality about the centre
         radii = ((box.high - box.low) / 2)[family.operator_part]
         norms = [-min(_least_eigenvalue(A, gram), _least_eigenvalue(-A, gram)) for A in family.modes]
@@ -51,7 +53,7 @@ def pair_moment(problem: Problem, z: ArrayLike, tests: Tests = None) -> Array:
 def query_moment(problem: Problem, z: ArrayLike, gram: Matrix) -> Array:
     """Sigma_q = E G_q^T X^-1 G_q over the query's load, for the task z, where X = `gram`."""
     query = problem.moment_prompt(z)
-    columns = problem.family.columns(query.solutions, query.weights)
+    columns = problem.family.columns(query.solutions, query.weights, query.loads)
     return np.tensordot(columns, definite_solver(gram)(columns), axes=((1, 2), (1, 2)))
 
 

@@ -1,17 +1,20 @@
 """Lagrange elements of degree 1 and 2 on any scikit-fem mesh, and the built-in meshes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import skfem
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from skfem.quadrature import get_quadrature
 
-from elliptic.arrays import Array, checked
+from elliptic.arrays import Array, Mask, checked
+from elliptic.boundary import Boundary, Datum, Side, divide
 from elliptic.conformity import boundary_vertices, require_conforming
 from elliptic.locate import locate, shape_functions
-from elliptic.space import Space
+from elliptic.space import Field, Space
 from elliptic.threads import in_threads
 from iclpde_errors import InputError
 
@@ -45,8 +48,9 @@ def uniform_mesh(domain: str, cells: int, element: str = "P1") -> skfem.Mesh:
 class FiniteElements(Space):
     """`element` is "P1" or "P2" on simplices and "Q1" or "Q2" otherwise; by default it has the mesh's degree.
 
-    The unknowns are the values at `nodes`, which are the rows `interior` of `all_nodes`. A mesh whose cells do not
-    join face to face is refused. Pass `check=False` if it has a slit on purpose, along which u = 0.
+    The unknowns are the values at `nodes`, which are the rows `interior` of `all_nodes`: those where
+    `boundary` does not give u. `sides` has the facets of each of its entries. A mesh whose cells do not
+    join face to face is refused. Pass `check=False` if it has a slit on purpose, which then counts as boundary.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class FiniteElements(Space):
         mesh: skfem.Mesh,
         element: str | None = None,
         *,
+        boundary: Sequence[Boundary] = (),
         quadrature_order: int | None = None,
         check: bool = True,
     ) -> None:
@@ -84,10 +89,17 @@ class FiniteElements(Space):
         if check:
             require_conforming(mesh)
         self.cell_nodes, self.all_nodes = basis.element_dofs.T, basis.doflocs.T
-        boundary = boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
-        self.interior = np.setdiff1d(np.flatnonzero(np.bincount(self.cell_nodes.ravel())), boundary)
+        self.sides: list[Side] = []
+        if boundary:
+            self.sides, zero = divide(basis, boundary, order)
+        else:
+            zero = boundary_vertices(mesh) if element[1] == "1" else basis.get_dofs().all()
+        fixed = np.unique(
+            np.concatenate([zero[:0], *(side.nodes for side in self.sides if side.is_dirichlet)])
+        )
+        self.interior = np.setdiff1d(np.flatnonzero(np.bincount(self.cell_nodes.ravel())), np.r_[zero, fixed])
         if not len(self.interior):
-            raise InputError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
+            raise InputError("Every node of the mesh is on the boundary, where u is given. Use a finer mesh.")
         numbers = np.full(basis.N, -1, np.int32)
         numbers[self.interior] = np.arange(len(self.interior))
         values = shape_functions(self.element, X)[0]
@@ -99,6 +111,38 @@ class FiniteElements(Space):
             unknowns=numbers[self.cell_nodes],
             nodes=self.all_nodes[self.interior],
         )
+        if boundary:
+            self.fixed = fixed
+            robin = sum((side.robin for side in self.sides), sparse.csr_array((basis.N, basis.N)))
+            self.robin = robin[self.interior][:, np.r_[self.interior, fixed]]
+            self.boundary_load = np.sum([self.side_load(k, e.datum) for k, e in enumerate(boundary)], axis=0)
+            self.floating = self._pieces_without((numbers < 0) | (robin.diagonal() > 0))
+
+    def side_load(self, entry: int, datum: Datum) -> Array:
+        """The load vector of a value or flux on this entry of the boundary. A later value holds at shared nodes."""
+        side, load = self.sides[entry], np.zeros(self.load_size)
+        if side.is_dirichlet:
+            values = np.zeros(len(self.all_nodes))
+            values[side.nodes] = side.values(datum)
+            for later in self.sides[entry + 1 :]:
+                values[later.nodes] *= not later.is_dirichlet
+            load[self.size :] = values[self.fixed]
+        else:
+            load[: self.size] = side.integrals(datum)[self.interior]
+        return load
+
+    def lifting(self, a: Field = 0.0, V: Field = 0.0) -> sparse.csr_array:
+        if not len(self.fixed):
+            return super().lifting()
+        cells = np.flatnonzero(np.isin(self.cell_nodes, self.fixed).any(1))
+        a, V = (self.sample(field)[cells] * self.weights[cells] for field in (a, V))
+        gradients, values = self.gradients[cells], self.values[cells]
+        a = a.sum(1, keepdims=True) if gradients.shape[-1] == 1 else a
+        local = np.einsum("eidq,ejdq->eij", gradients * a[:, None, None], gradients)
+        local += values * V[:, None] @ values.mT
+        rows, columns = np.broadcast_arrays(self.cell_nodes[cells, :, None], self.cell_nodes[cells, None])
+        whole = sparse.csr_array((local.ravel(), (rows.ravel(), columns.ravel())), (len(self.all_nodes),) * 2)
+        return whole[self.interior][:, self.fixed]
 
     @property
     def enrichment(self) -> tuple[int, str]:
@@ -106,12 +150,13 @@ class FiniteElements(Space):
         shape, degree = self.element_name[0], int(self.element_name[1])
         return degree - 1, f"{shape}2"
 
-    def probe(self, points: ArrayLike) -> sparse.csr_array:
+    def probe(self, points: ArrayLike, fixed: bool = False) -> sparse.csr_array:
         cells, reference = locate(self.mesh, checked("points", points, ("count", self.dimension)))
         values, nodes = shape_functions(self.element, reference)[0].T, self.cell_nodes[cells]
         rows = np.repeat(np.arange(len(cells)), nodes.shape[1])
         shape = (len(cells), len(self.all_nodes))
-        return sparse.csr_array((values.ravel(), (rows, nodes.ravel())), shape=shape)[:, self.interior]
+        whole = sparse.csr_array((values.ravel(), (rows, nodes.ravel())), shape=shape)
+        return whole[:, np.r_[self.interior, self.fixed] if fixed else self.interior]
 
     def interpolate(self, at_nodes: Array) -> Array:
         return at_nodes
@@ -124,13 +169,26 @@ class FiniteElements(Space):
         )
         return np.reshape(loads, (-1, self.size))
 
-    def with_boundary(self, u: Array) -> Array:
-        """Values (..., all nodes) from coefficients (..., size)."""
+    def with_boundary(self, u: Array, fixed: Array | None = None) -> Array:
+        """Values (..., all nodes) from coefficients (..., size) and `fixed` values, by default the boundary's own."""
         values = np.zeros((*u.shape[:-1], len(self.all_nodes)))
         values[..., self.interior] = u
+        values[..., self.fixed] = self.boundary_load[self.size :] if fixed is None else fixed
         return values
 
+    def _in_cells(self, u: Array) -> Array:
+        return self.with_boundary(u)[self.cell_nodes]
 
-def finite_elements(domain: str, cells: int, element: str = "P1") -> FiniteElements:
+    def _pieces_without(self, nodes: Mask) -> list[Mask]:
+        """The cells of each connected piece of the mesh that has none of these nodes."""
+        first, others = np.broadcast_arrays(self.cell_nodes[:, :1], self.cell_nodes)
+        links = sparse.coo_array((np.ones(first.size), (first.ravel(), others.ravel())), (len(nodes),) * 2)
+        pieces = connected_components(links, directed=False)[1]
+        return [pieces[first[:, 0]] == piece for piece in np.setdiff1d(pieces, pieces[nodes])]
+
+
+def finite_elements(
+    domain: str, cells: int, element: str = "P1", *, boundary: Sequence[Boundary] = ()
+) -> FiniteElements:
     """Finite elements on one of the meshes of `uniform_mesh`."""
-    return FiniteElements(uniform_mesh(domain, cells, element), element, check=False)
+    return FiniteElements(uniform_mesh(domain, cells, element), element, boundary=boundary, check=False)

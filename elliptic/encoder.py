@@ -42,11 +42,17 @@ class WeakSystem:
 
 
 def encode(family: Family, prompt: Prompt, tests: Tests = None) -> WeakSystem:
-    """G_i = W^T [-Phi, A_1 u_i, ..., A_K u_i] and b_i = W^T (f_i + f_0 - A_0 u_i), stacked over the pairs."""
-    prompt.require_shape(family.rows, family.unknowns)
+    """G_i = W^T [-Phi, A_1 u_i, ..., A_K u_i] and b_i = W^T (f_i + f_0 - A_0 u_i), stacked over the pairs.
+
+    With values g_i on the boundary, A_k u_i becomes A_k u_i + B_k g_i, for k = 0 too.
+    """
+    prompt.require_shape(family)
     family.require_modes()
-    G = family.columns(prompt.solutions, prompt.weights)
-    b = prompt.loads + np.outer(prompt.weights, family.known_source) - (family.base @ prompt.solutions.T).T
+    G = family.columns(prompt.solutions, prompt.weights, prompt.loads)
+    b = (
+        family.forcing(np.zeros(family.size), prompt.loads, prompt.weights)
+        - (family.base @ prompt.solutions.T).T
+    )
     if callable(tests):
         G, b = tests(G), tests(b)
     elif tests is not None:

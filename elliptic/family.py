@@ -17,6 +17,8 @@ from elliptic.stacks import StackedModes
 from elliptic.threads import in_threads
 from iclpde_errors import InputError
 
+CANCELLED = 1e-12  # a sum this much smaller than its terms is 0
+
 
 @dataclass(frozen=True, eq=False)
 class Coefficient:
@@ -34,7 +36,7 @@ class Family:
     """A family given by its matrices: `base` is A_0, `modes` are the A_k and `sources` is Phi^T.
 
     They may be dense or sparse, unsymmetric or rectangular. `parts` maps "source" and "operator" to slices of
-    z, and `size` is K.
+    z, and `size` is K. `load_size` is the length of a load vector that has boundary values too.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Family:
     ) -> None:
         self.base = sparse.csr_array(base, dtype=np.float64)
         self.rows, self.unknowns = self.base.shape
+        self.load_size = self.rows
         for k, matrix in enumerate([self.base, *modes]):
             if np.shape(matrix) != self.base.shape:
                 raise InputError(
@@ -89,11 +92,15 @@ class Family:
         """A function that applies the (pseudo-)inverse of A(z) to right-hand sides (..., rows)."""
         return partial(least_squares, self._operator(z))
 
+    def checked_loads(self, name: str, loads: ArrayLike, batch: tuple[int | str, ...]) -> Array:
+        whole = np.shape(loads)[-1:] == (self.load_size,)
+        return checked(name, loads, (*batch, self.load_size if whole else self.rows))
+
     def forcing(self, z: Array, loads: Array, weights: ArrayLike = 1.0) -> Array:
         """The right-hand sides f_i + w_i (f_0 + Phi z^f)."""
         return loads + np.multiply.outer(weights, self.known_source + z[self.source_part] @ self.sources)
 
-    def columns(self, solutions: Array, weights: Array) -> Array:
+    def columns(self, solutions: Array, weights: Array, loads: Array | None = None) -> Array:
         """The derivatives [-w_i Phi, A_k u_i] of the residual A(z) u_i - forcing, as (K, pairs, rows)."""
         columns = np.empty((self.size, len(solutions), self.rows))
         columns[self.source_part] = -weights[:, None] * self.sources[:, None]
@@ -120,6 +127,8 @@ class EllipticFamily(Family):
     `parts` maps "source", "a" and "V", in this order, to slices of z. The attributes `a` and `V` are
     functions of z that give the coefficient at the quadrature points. `terms` holds each field's known part
     and then its modes, as they were given.
+
+    Values g on the boundary take B(z) g off the forcing, where B(z) = B_0 + sum_k z^A_k B_k is the space's lifting.
     """
 
     def __init__(
@@ -138,26 +147,53 @@ class EllipticFamily(Family):
         self._latest: dict[bytes, Solver] = {}
         self.a = _tabulate(space, "a", a, a_modes, start=len(source_modes))
         self.V = _tabulate(space, "V", V, V_modes, start=self.a.part.stop)
-        hidden = _tabulate(space, "the source", source, source_modes, start=0)
+        for k, mode in enumerate([source, *source_modes], -1):
+            space.sample(mode, f"Mode {k} of the source" if k >= 0 else "The known part of the source")
 
         def assembled(form: Callable[[Array], Matrix], modes: Array) -> list[Matrix]:
             return in_threads(form, list(modes.reshape(-1, *space.weights.shape)), modes.shape[1])
 
         super().__init__(
-            space.stiffness(a) + (space.mass(V) if self.V.known.any() else 0),
+            space.stiffness(a) + (space.mass(V) if self.V.known.any() else 0) + space.robin[:, : space.size],
             assembled(space.stiffness, self.a.modes) + assembled(space.mass, self.V.modes),
-            np.reshape(assembled(space.load, hidden.modes), (-1, space.size)),
+            np.reshape([space.load(mode) for mode in source_modes], (-1, space.size)),
             space.load(source),
         )
+        self.load_size, self._liftings = space.load_size, []
+        if len(space.fixed):
+            self._liftings = [space.lifting(a, V) + space.robin[:, space.size :]]
+            self._liftings += assembled(space.lifting, self.a.modes)
+            self._liftings += assembled(partial(space.lifting, 0.0), self.V.modes)
         space.free_tables()
         self.parts = {"source": self.source_part, "a": self.a.part, "V": self.V.part}
         if not len(a_modes):
             self.require_positive(np.zeros(self.size))
+        if not len(V_modes):
+            space.require_anchored(self.V.known)
 
     @classmethod
     def from_terms(cls, space: Space, terms: Mapping[str, Sequence[Field]]) -> Self:
         (a, *a_modes), (V, *V_modes), (source, *modes) = (terms[part] for part in ("a", "V", "source"))
         return cls(space, a=a, a_modes=a_modes, V=V, V_modes=V_modes, source=source, source_modes=modes)
+
+    def forcing(self, z: Array, loads: Array, weights: ArrayLike = 1.0) -> Array:
+        integrals, fixed = self.space.split_loads(loads, weights)
+        forcing = super().forcing(z, integrals, weights)
+        if self._liftings:
+            B = sum(w * B_k for w, B_k in zip([1.0, *z[self.operator_part]], self._liftings, strict=True))
+            forcing -= (B @ fixed.reshape(-1, fixed.shape[-1]).T).T.reshape(forcing.shape)
+        return forcing
+
+    def columns(self, solutions: Array, weights: Array, loads: Array | None = None) -> Array:
+        """With B_k g_i added to A_k u_i. `loads` are needed only if they have boundary values of their own."""
+        columns = super().columns(solutions, weights)
+        if self._liftings:
+            fixed = self.space.split_loads(solutions[:, :0] if loads is None else loads, weights)[1]
+            for column, B_k in zip(columns[self.operator_part], self._liftings[1:], strict=True):
+                column += (lifted := (B_k @ fixed.T).T)
+                # Where boundary values alone drive u, the scale of a drops out. Round-off must not hide that.
+                column[np.linalg.norm(column, axis=1) < CANCELLED * np.linalg.norm(lifted, axis=1)] = 0
+        return columns
 
     def require_positive(self, z: Array) -> None:
         a = self.a(z)
@@ -181,6 +217,8 @@ class EllipticFamily(Family):
 
     def _factor(self, z: Array) -> Solver:
         self.require_positive(z)
+        if self.space.floating:
+            self.space.require_anchored(self.V(z))
         A = self._operator(z)
         try:
             return Cholesky(A, self._dissection) if sparse.issparse(A) else definite_solver(A)
@@ -198,7 +236,7 @@ class EllipticFamily(Family):
 def predict(family: Family, z: ArrayLike, loads: ArrayLike, gamma: float = 0.0) -> Array:
     """For each load vector (..., rows), the u that minimises |A(z) u - forcing|^2 + gamma |u|^2."""
     z = checked("z", z, (family.size,))
-    forcing = family.forcing(z, checked("loads", loads, (*np.shape(loads)[:-1], family.rows)))
+    forcing = family.forcing(z, family.checked_loads("loads", loads, np.shape(loads)[:-1]))
     return least_squares(family.matrix(z), forcing, gamma) if gamma else family.solver(z)(forcing)
 
 

@@ -51,7 +51,7 @@ def sensitivities(family: Family, z: Array, prompt: Prompt) -> Array:
     """J (pairs * unknowns, K), with J_i = A^-1 [-Phi, A_k u_i(z)] = -du_i/dz. It needs only the loads."""
     solver = family.solver(z)
     solutions = solver(family.forcing(z, prompt.loads, prompt.weights))
-    return solver(family.columns(solutions, prompt.weights)).reshape(family.size, -1).T
+    return solver(family.columns(solutions, prompt.weights, prompt.loads)).reshape(family.size, -1).T
 
 
 @one_thread()
@@ -76,7 +76,7 @@ def whitened_instruments(
     """
     if passes < 1:
         raise InputError(f"Got {passes} passes, but at least one is needed. Two is the default.")
-    prompt.require_shape(family.rows, family.unknowns)
+    prompt.require_shape(family)
     prompt = prompt.condensed()
     z = nominal(family, box) if start is None else checked("start", start, (family.size,))
     for _ in range(passes):

@@ -1,11 +1,13 @@
 """Sources and solutions that are given by their values at a mesh's nodes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from elliptic.arrays import Array, checked
+from elliptic.boundary import Datum
 from elliptic.elements import ELEMENTS, FiniteElements
 from elliptic.locate import shape_functions
 from elliptic.space import Space
@@ -21,11 +23,57 @@ class AtNodes:
     values: Array
 
 
-Sources = AtNodes | Sequence[Callable[..., Array]]  # tables, or functions of the coordinates
+type Fields = AtNodes | Sequence[Callable[..., Array]]  # tables, or functions of the coordinates
 
 
-def load_vectors(space: Space, f: Sources) -> Array:
-    """(count, size): the integrals of each source against the basis. A table is interpolated."""
+@dataclass(frozen=True, eq=False)
+class Loads:
+    """All that drives each pair: a source `f`, point sources, and data of its own on the boundary.
+
+    `rates` (pairs, count) are the strengths of the sources at `points` (count, dimension). `boundary` has, by the
+    index of an entry of the space's boundary, a value or flux for each pair. It is added to the entry's own.
+    """
+
+    f: Fields = ()
+    _: KW_ONLY
+    points: ArrayLike = ()
+    rates: ArrayLike = ()
+    boundary: Mapping[int, Sequence[Datum]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        f = self.f.values if isinstance(self.f, AtNodes) else self.f
+        counts = {len(part) for part in (f, np.asarray(self.rates), *self.boundary.values())} - {0}
+        if len(counts) > 1:
+            raise InputError(
+                f"The sources and boundary data are given for {' and for '.join(map(str, sorted(counts)))} pairs. "
+                "Each needs one entry for every pair."
+            )
+        return max(counts, default=0)
+
+
+type Sources = Fields | Loads
+
+
+def load_vectors(space: Space, sources: Sources) -> Array:
+    """(count, load_size): the integrals of each pair's sources and fluxes, and then its own boundary values."""
+    loads = sources if isinstance(sources, Loads) else Loads(sources)
+    vectors = np.zeros((len(loads), space.load_size))
+    if len(integrals := _integrals(space, loads.f)):
+        vectors[:, : space.size] = integrals
+    if np.size(loads.points) or np.size(loads.rates):
+        probe = space.probe(checked("The point sources", loads.points, ("count", space.dimension)))
+        vectors[:, : space.size] += checked("rates", loads.rates, ("pairs", probe.shape[0])) @ probe
+    for entry, data in loads.boundary.items():
+        if not (isinstance(space, FiniteElements) and 0 <= entry < len(space.sides)):
+            raise InputError(
+                f"There are data for entry {entry} of the boundary, but the space has no such entry."
+            )
+        vectors += [space.side_load(entry, datum) for datum in data]
+    return vectors
+
+
+def _integrals(space: Space, f: Fields) -> Array:
+    """A table is interpolated."""
     if not isinstance(f, AtNodes):
         safe = all(getattr(source, "thread_safe", False) for source in f)
         return np.reshape(in_threads(space.load, f, space.weights.size * safe), (-1, space.size))

@@ -60,7 +60,7 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
 
     def __post_init__(self) -> None:
         checked("The tasks' mean", self.tasks.mean, (self.family.size,))
-        checked("The loads' mean", self.loads.mean, (self.family.rows,))
+        self.family.checked_loads("The loads' mean", self.loads.mean, ())
 
     def moment_prompt(self, z: ArrayLike) -> Prompt:
         """Exact pairs such that a quadratic summed over them is its expectation over one random pair.
@@ -96,12 +96,12 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
         weights = np.column_stack([np.ones(pairs), rng.standard_normal((pairs, len(self.loads.modes)))])
         loads = weights[:, 1:] @ self.loads.modes + self.loads.mean
         if solved_on is not None:
-            solutions = weights @ self._transfer(solved_on, solved_on.moment_prompt(z).solutions)
+            solutions = weights @ self._transfer(solved_on, solved_on.moment_prompt(z))
         elif pairs > weights.shape[1]:  # u is linear in f, so each mode is solved for once
             solutions = weights @ self.moment_prompt(z).solutions
         else:
             solutions = self.family.solver(z)(self.family.forcing(z, loads))
-        observed = {"f": loads, "u": solutions}[_checked_side(noisy)]
+        observed = {"f": loads[:, : self.family.rows], "u": solutions}[_checked_side(noisy)]
         if not_negative("sigma", sigma):
             observed += sigma * rng.standard_normal(observed.shape)
         return Prompt(loads, solutions)
@@ -111,7 +111,7 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
         gap = self.moment_prompt(estimate).solutions - self.moment_prompt(z).solutions
         return float(np.sum(gap * (gap if gram is None else gap @ gram)))
 
-    def _transfer(self, finer: Problem, solutions: Array) -> Array:
+    def _transfer(self, finer: Problem, pairs: Prompt) -> Array:
         if not (
             isinstance(self.family, EllipticFamily)
             and isinstance(finer.family, EllipticFamily)
@@ -120,8 +120,9 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
             raise InputError("solved_on must be the same elliptic family and loads on another mesh.")
         space = self.family.space
         if finer not in self._probes:
-            self._probes[finer] = finer.family.space.probe(space.nodes)
-        return space.interpolate((self._probes[finer] @ solutions.T).T)
+            self._probes[finer] = finer.family.space.probe(space.nodes, fixed=True)
+        values = finer.family.space.evaluate(self._probes[finer], pairs.solutions, pairs.loads, pairs.weights)
+        return space.interpolate(values)
 
     @cached_property
     def _probes(self) -> dict[Problem, Array]:
@@ -130,7 +131,7 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
     @cached_property
     def _rms(self) -> dict[str, float]:
         pairs = self.moment_prompt(self.tasks.mean)
-        sides = {"f": pairs.loads, "u": pairs.solutions}
+        sides = {"f": pairs.loads[:, : self.family.rows], "u": pairs.solutions}
         return {name: float(np.sqrt(np.sum(side**2) / side.shape[1])) for name, side in sides.items()}
 
 

@@ -22,7 +22,7 @@ def is_elliptic(family: Family, z: Array) -> bool:
         return True
     if family.a(z).min() <= 0:
         return False
-    if family.V(z).min() < 0:
+    if family.V(z).min() < 0 or family.space.floating:
         try:
             family.solver(z)
         except InputError:
@@ -46,8 +46,21 @@ def project(
         fixed = family.a.known[~family.a.modes.any(0)]  # where no mode reaches, a cannot be raised
         floor = min(FLOOR * typical, fixed[fixed > 0].min(initial=np.inf))
         V_floor = np.where(family.V.modes.any(0), 0.0, family.V.known)
-        moved = nearest(z, metric, [*floors, (family.a, floor), (family.V, V_floor)])
+        moved = nearest(
+            z, metric, [*floors, (family.a, floor), (family.V, V_floor), *anchors(family, FLOOR * typical)]
+        )
     return moved, moved is not z
+
+
+def anchors(family: EllipticFamily, a: float) -> list[Floor]:
+    """Where the boundary has only fluxes, V alone fixes the level of u. So its mean must reach a / diameter^2."""
+    space, V, floors = family.space, family.V, []
+    for cells in space.floating:
+        shares = (space.weights * cells[:, None]).ravel() / space.weights[cells].sum()
+        mean = Coefficient(np.atleast_1d(V.known @ shares), (V.modes @ shares)[:, None], V.part)
+        if mean.modes.any():
+            floors.append((mean, a / np.sum(np.ptp(space.points[:, cells], axis=(1, 2)) ** 2)))
+    return list(floors)
 
 
 def nominal(family: Family, box: Box | None = None) -> Array:
@@ -58,6 +71,8 @@ def nominal(family: Family, box: Box | None = None) -> Array:
         lengths = np.linalg.norm(modes, axis=1) + np.finfo(float).tiny
         gram, moments = modes @ modes.T / lengths / lengths[:, None], modes @ (level - family.a.known)
         z[family.a.part] = np.linalg.lstsq(gram, moments / lengths, rcond=1e-12)[0] / lengths
+    if isinstance(family, EllipticFamily) and not family.V.known.any():
+        z = nearest(z, None, anchors(family, float(np.mean(abs(family.a(z))))))
     return project(family, z, box=box)[0]
 
 
@@ -67,7 +82,10 @@ def safe_box(family: EllipticFamily, limits: Box) -> tuple[Array, Array]:
     centre, radii = nominal(family, limits), np.ones(family.size)
     a = family.a(centre)
     width = np.ptp(family.space.points.reshape(family.space.dimension, -1), axis=1).min()
-    V_room = np.maximum(family.V(centre), 0) + a.min() * (np.pi / width) ** 2 / 2  # by Poincare's inequality
+    eigenvalue = (np.pi / width) ** 2  # of the Laplacian, by Poincare's inequality if u is given all round
+    if not all(side.is_dirichlet for side in getattr(family.space, "sides", [])):
+        eigenvalue = _least_rate(family, centre) / a.min() / 2
+    V_room = np.maximum(family.V(centre), 0) + a.min() * eigenvalue / 2
     for coefficient, room in [(family.a, a), (family.V, V_room)]:
         if coefficient.modes.any():
             sizes = abs(coefficient.modes).max(1)
@@ -77,6 +95,15 @@ def safe_box(family: EllipticFamily, limits: Box) -> tuple[Array, Array]:
         centre[family.V.part] += radii[family.V.part] * (family.V.modes >= 0).all(1)
     low = np.where(np.isfinite(limits.low), limits.low, np.minimum(centre - radii, limits.high))
     return low, np.where(np.isfinite(limits.high), limits.high, np.maximum(centre + radii, limits.low))
+
+
+def _least_rate(family: EllipticFamily, z: Array) -> float:
+    """The least eigenvalue of A(z) in the L2 norm, by inverse iteration."""
+    u, mass, solve = np.ones(family.unknowns), family.space.mass(), family.solver(z)
+    for _ in range(10):
+        u = solve(mass @ u)
+        u /= (length := np.sqrt(u @ mass @ u))
+    return float(1 / length)
 
 
 def box_floors(box: Box | None) -> list[Floor]:

@@ -5,14 +5,15 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from elliptic.arrays import Array, checked
+from elliptic.family import Family
 from iclpde_errors import InputError
 
 
 class Prompt:
     """`loads` (pairs, rows) holds the integrals of f_i against the basis, `solutions` the u_i's coefficients.
 
-    `weights` multiplies the source that all pairs share, pair by pair. It is 1 except in pairs that are linear
-    combinations of others.
+    A load may go on with the pair's own values on the boundary. `weights` multiplies the source and the boundary
+    data that all pairs share, pair by pair. It is 1 except in pairs that are linear combinations of others.
     """
 
     def __init__(self, loads: ArrayLike, solutions: ArrayLike, weights: ArrayLike | None = None) -> None:
@@ -29,12 +30,13 @@ class Prompt:
     def __getitem__(self, pairs: slice) -> Prompt:
         return Prompt(self.loads[pairs], self.solutions[pairs], self.weights[pairs])
 
-    def require_shape(self, rows: int, unknowns: int) -> None:
-        if (self.loads.shape[1], self.solutions.shape[1]) != (rows, unknowns):
+    def require_shape(self, family: Family) -> None:
+        rows, unknowns = family.rows, family.unknowns
+        if self.loads.shape[1] not in (rows, family.load_size) or self.solutions.shape[1] != unknowns:
             raise InputError(
                 f"The prompt has loads of length {self.loads.shape[1]} and solutions of length "
                 f"{self.solutions.shape[1]}, but the family needs {rows} and {unknowns}. "
-                "Give a row per pair, without the boundary nodes."
+                "Give a row per pair, without the nodes where u is given."
             )
 
     def condensed(self) -> Prompt:
@@ -44,9 +46,9 @@ class Prompt:
         noise. Estimates from instruments or from the likelihood are unchanged, and their cost stops growing
         with the number of pairs.
         """
-        strength = np.linalg.norm(self.loads) / np.linalg.norm(self.weights) if self.weights.any() else 0.0
-        # The weights are scaled to the size of the loads, so that neither is lost in the other's round-off.
-        basis = _column_space(np.column_stack([self.loads, (strength or 1.0) * self.weights]))
+        # Integrals, boundary values and weights are scaled alike, so that none is lost in another's round-off.
+        blocks = [*np.hsplit(self.loads, [self.solutions.shape[1]]), self.weights[:, None]]
+        basis = _column_space(np.hstack([block / (np.linalg.norm(block) or 1.0) for block in blocks]))
         if not basis.size:
             return self
         return Prompt(basis.T @ self.loads, basis.T @ self.solutions, basis.T @ self.weights)

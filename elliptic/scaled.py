@@ -53,7 +53,8 @@ class ScaledProblem:
         self.gram: Matrix = family.matrix(self.centre)
         if finer is not None:
             _check_finer(problem, finer)
-            self.prolongation = family.space.probe(finer.family.space.nodes)
+            self._to_finer = family.space.probe(finer.family.space.nodes, fixed=True)
+            self.prolongation = self._to_finer[:, : family.unknowns]
             self.finer_gram = finer.family.matrix(self.centre)
             self.gram = (self.prolongation.T @ self.finer_gram @ self.prolongation).tocsr()
         try:
@@ -69,7 +70,8 @@ class ScaledProblem:
         self._pilot_ys = np.random.default_rng(PILOT_SEED).uniform(-1, 1, (PILOT_TASKS, family.size))
         if tests is None:
             prompts = [problem.moment_prompt(self.z(y)) for y in self._pilot_ys[:2]]
-            tests = informative_tests(np.hstack([family.columns(p.solutions, p.weights) for p in prompts]))
+            columns = [family.columns(p.solutions, p.weights, p.loads) for p in prompts]
+            tests = informative_tests(np.hstack(columns))
         self.tests = checked("The test functions", tests, (family.rows, "functions"))
         # A pair's noise has the covariance root^T root.
         self.noise_root = np.linalg.qr(self.sigma * self.tests)[1]
@@ -114,10 +116,16 @@ class ScaledProblem:
         """The greatest deviation of an entry of G."""
         return float(max(np.linalg.norm(task.blocks[..., :-1], axis=0).max() for task in self.pilots))
 
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        """The weights and loads to which a task's solutions belong."""
+        pairs = self.problem.moment_prompt(self.centre)
+        return pairs.weights, pairs.loads
+
     def query_moments(self, task: Task) -> tuple[Array, Array]:
         """Sigma_q = E G_q^T X^-1 G_q and Sigma_J = E J^T X J over the query, where J = -du/dy."""
         family, units = self.problem.family, np.outer(self.radius, self.radius)
-        columns = family.columns(task.solutions, np.eye(len(task.solutions))[0])
+        columns = family.columns(task.solutions, *self._moments)
         J = family.solver(self.z(task.y))(columns)
         XJ = (self.gram @ J.reshape(-1, family.unknowns).T).T
         Sigma_q = np.tensordot(columns, self._solve_gram(columns), axes=((1, 2), (1, 2)))
@@ -127,7 +135,9 @@ class ScaledProblem:
         """(eps, c) such that `task.solutions + e` has the squared error |e|^2 + 2 c . e + eps^2 on `finer`."""
         if self.finer is None:
             return 0.0, np.zeros_like(task.solutions)
-        gap = self.prolongation @ task.solutions.T - self.finer.moment_prompt(self.z(task.y)).solutions.T
+        weights, loads = self._moments
+        own = self.problem.family.space.evaluate(self._to_finer, task.solutions, loads, weights)
+        gap = (own - self.finer.moment_prompt(self.z(task.y)).solutions).T
         weighted = self.finer_gram @ gap
         return np.sqrt(np.sum(gap * weighted)), (self.prolongation.T @ weighted).T
 

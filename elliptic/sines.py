@@ -37,7 +37,7 @@ class SineBasis(Space):
             nodes=grid(np.arange(1.0, modes + 1) / (modes + 1)),
         )
 
-    def probe(self, points: ArrayLike) -> Array:
+    def probe(self, points: ArrayLike, fixed: bool = False) -> Array:
         points = checked("points", points, ("count", self.dimension))
         return np.sin(points[:, None] * self.frequencies).prod(2)
 

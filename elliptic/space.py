@@ -1,4 +1,4 @@
-"""A Galerkin space with zero boundary values: its matrices, load vectors and norms."""
+"""A Galerkin space: its matrices, load vectors and norms."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from elliptic.arrays import Array, Indices, Matrix
+from elliptic.arrays import Array, Indices, Mask, Matrix
 from iclpde_errors import InputError
 
 # A number, a function of (x), (x, y) or (x, y, z), a value per cell, or a value per quadrature point.
@@ -22,9 +22,14 @@ class Space(ABC):
 
     `values` is (cells, local functions, points per cell), `gradients` is (cells, local functions, dimension,
     points per cell), `points` is (dimension, cells, points per cell) and `weights` is (cells, points per
-    cell). `unknowns` (cells, local functions) numbers each local function, with -1 on the boundary.
+    cell). `unknowns` (cells, local functions) numbers each local function, with -1 where u is given.
     Gradients that are constant in each cell have a last axis of length 1.
     `nodes` (size, dimension) are points at which values determine a member of the space.
+
+    A load vector holds the integrals of the sources and fluxes against the basis. It may go on with the values of u
+    at the `fixed` nodes. `boundary_load` is what the boundary adds to the load of every pair, and `robin` (size,
+    load_size) holds the boundary integrals of h phi_i phi_j. `floating` has the cells of each connected piece whose
+    boundary has only fluxes. By default u = 0 on the whole boundary, and there is none of these.
     """
 
     def __init__(
@@ -40,10 +45,42 @@ class Space(ABC):
         self.values, self.gradients, self.points, self.weights = values, gradients, points, weights
         self.unknowns, self.nodes = unknowns, nodes
         self.size, self.dimension = nodes.shape
+        self.fixed: Indices = np.zeros(0, int)
+        self.boundary_load: Array = np.zeros(self.size)
+        self.robin = sparse.csr_array((self.size, self.size))
+        self.floating: list[Mask] = []
+
+    @property
+    def load_size(self) -> int:
+        return self.size + len(self.fixed)
 
     @abstractmethod
-    def probe(self, points: ArrayLike) -> Matrix:
-        """The matrix that takes coefficients to values at `points` (count, dimension)."""
+    def probe(self, points: ArrayLike, fixed: bool = False) -> Matrix:
+        """The matrix that takes coefficients, and the `fixed` values if asked, to values at `points`."""
+
+    def split_loads(self, loads: Array, weights: ArrayLike = 1.0) -> tuple[Array, Array]:
+        """The integrals and the fixed values of these loads, with `weights` times the boundary's own data added."""
+        shared = np.multiply.outer(np.broadcast_to(weights, loads.shape[:-1]), self.boundary_load)
+        shared[..., : loads.shape[-1]] += loads
+        return shared[..., : self.size], shared[..., self.size :]
+
+    def evaluate(self, probe: Matrix, u: Array, loads: Array, weights: ArrayLike = 1.0) -> Array:
+        """The solutions u (count, size) for these loads at the points of `probe(points, fixed=True)`."""
+        return (probe @ np.hstack([u, self.split_loads(loads, weights)[1]]).T).T
+
+    def lifting(self, a: Field = 0.0, V: Field = 0.0) -> sparse.csr_array:
+        """The integrals of a grad(phi_i) . grad(phi_j) + V phi_i phi_j, for j among the `fixed` nodes."""
+        return sparse.csr_array((self.size, 0))
+
+    def require_anchored(self, V: Array) -> None:
+        """`V` is given at the quadrature points."""
+        for cells in self.floating:
+            if np.sum((V.reshape(self.weights.shape) * self.weights)[cells]) <= 0:
+                where = self.describe_point(int(cells.argmax()) * self.weights.shape[1])
+                raise InputError(
+                    f"The boundary around {where} has only fluxes, and V is not positive, so u is known only up to "
+                    "a constant. Give a `value` or a `transfer` on some part of the boundary, or a positive V."
+                )
 
     @abstractmethod
     def interpolate(self, at_nodes: Array) -> Array:
@@ -109,7 +146,7 @@ class Space(ABC):
 
     def errors(self, u: Array, exact: Field, gradient: Sequence[Field]) -> tuple[float, float]:
         """The L2 and H1 norms of u minus a function given with its partial derivatives."""
-        local = np.pad(u, (0, 1))[self.unknowns]  # the boundary's number -1 picks the appended 0
+        local = self._in_cells(u)
         gap = np.einsum("ei,eiq->eq", local, self.values) - self.sample(exact)
         slope_gap = np.einsum("ei,eidq->deq", local, self.gradients) - [self.sample(g) for g in gradient]
         l2_squared = np.sum(self.weights * gap**2)
@@ -119,6 +156,10 @@ class Space(ABC):
         """Free the memory of the tables that speed up assembly. The next assembly rebuilds them."""
         for name in ("_gradient_products", "_slots"):
             vars(self).pop(name, None)
+
+    def _in_cells(self, u: Array) -> Array:
+        """The coefficient of each cell's local functions."""
+        return u[self.unknowns]
 
     @cached_property
     def _gradient_products(self) -> Array:
