@@ -15,11 +15,12 @@ from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike, NDArray
 
 from icl_theory.systems import check_depth
-from icl_theory.transformer import Array, LinearAttention, Transformer, forward
+from icl_theory.transformer import Array, LinearAttention, Saturation, Transformer, forward
 from iclpde_errors import InputError
 
 BATCH, WARM_UP = 32, 50
 STRIDE = 50  # steps per compiled call. Its shapes are then the same for any number of steps and tasks
+LARGEST_TOKEN = 3.0  # rms. A layer has the degree 6 in the tokens, so without a limit a few layers overflow
 ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.zero_nans(), optax.scale_by_adam(b2=0.99))
 
 
@@ -35,8 +36,9 @@ def train(
 ) -> Transformer:
     """Weights with the shapes of `like`, trained so that `forward(weights, tokens, depth)` gives z.
 
-    No value of `like` is used. The loss is the squared error per coordinate, clipped at `clip`. Entries of
-    `tokens` (tasks, count, channels) and z (tasks, K) must be of order 1, or the layers' products blow up.
+    No value of `like` is used. The layer gets a last block, a `Saturation`, so that no depth overflows.
+    The loss is the squared error per coordinate. Above `clip` it grows as a logarithm, so a prompt that goes
+    wrong still pulls on the weights. Entries of `tokens` (tasks, count, channels) and z (tasks, K) must be of order 1.
     Linear heads sum over the tokens, so their weights are scaled for this count of tokens and suit no other.
     """
     tokens, z = np.asarray(tokens, dtype=float), np.asarray(z, dtype=float)
@@ -54,9 +56,10 @@ def train(
             f"between 1/3 and 3, and that of z below sqrt(clip) = {clip**0.5:.3g}. Scale G and z to unit "
             "variance."
         )
+    like = like._replace(layer=tuple(block for block in like.layer if not isinstance(block, Saturation)))
     start = jax.tree.map(lambda W: rng.normal(scale=0.5 / np.sqrt(W.shape[-1]), size=W.shape), like)
-    weights = minimise(_clipped_loss(depth, clip), start, (tokens, z), rng, steps=steps)
-    return _averaged(weights, tokens.shape[1])
+    weights = minimise(_loss(depth, clip), start, (tokens, z), rng, steps=steps)
+    return _network(weights, tokens.shape[1], depth)
 
 
 def minimise[Weights](
@@ -101,19 +104,21 @@ def _descend(loss: Callable[..., Array], weights: Any, state: Any, batches: Any,
 
 
 @cache  # JAX compiles again for each new function object, so equal arguments must give the same one
-def _clipped_loss(depth: int, clip: float) -> Callable[[Transformer, Array, Array], Array]:
+def _loss(depth: int, clip: float) -> Callable[[Transformer, Array, Array], Array]:
     def loss(weights: Transformer, tokens: Array, z: Array) -> Array:
-        estimate = forward(_averaged(weights, tokens.shape[-2]), tokens, depth)
-        return jnp.minimum(jnp.mean((estimate - z) ** 2, axis=-1), clip)
+        estimate = forward(_network(weights, tokens.shape[-2], depth), tokens, depth)
+        error = jnp.mean((estimate - z) ** 2, axis=-1)
+        return jnp.minimum(error, clip) + clip * jnp.log(jnp.maximum(error / clip, 1))
 
     return loss
 
 
-def _averaged(weights: Transformer, count: int) -> Transformer:
-    """Make linear attention take the mean over `count` tokens, as softmax does, instead of their sum."""
-    return weights._replace(
-        layer=tuple(
-            block._replace(output=block.output / count) if isinstance(block, LinearAttention) else block
-            for block in weights.layer
-        )
-    )
+def _network(weights: Transformer, count: int, depth: int) -> Transformer:
+    """Each block's output is shared among the layers, and linear attention takes the mean over `count` tokens, as
+    softmax does. So weights of order 1 change a token by order 1 in all. The layer ends by saturating."""
+
+    def scaled(block: Any) -> Any:
+        shares = max(depth, 1) * (count if isinstance(block, LinearAttention) else 1)
+        return type(block)(*block[:-1], block[-1] / shares)
+
+    return weights._replace(layer=(*map(scaled, weights.layer), Saturation(LARGEST_TOKEN)))

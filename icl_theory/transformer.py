@@ -68,7 +68,30 @@ class Linear(NamedTuple):
         return tokens @ self.weight.mT
 
 
-Block = LinearAttention | SoftmaxAttention | PooledSoftmaxAttention | FeedForward | Linear
+class Saturation(NamedTuple):
+    """As a residual block, it scales a token back to the rms `limit`. It leaves a smaller token as it is."""
+
+    limit: float
+
+    def __call__(self, tokens: Array) -> Array:
+        squares = ((tokens / self.limit) ** 2).mean(axis=-1, keepdims=True)
+        return tokens * (squares.__array_namespace__().maximum(squares, 1) ** -0.5 - 1)
+
+
+class Stack(NamedTuple):
+    """Several blocks that serve as one embedding or read-out. Each is residual, unless it is `Linear`."""
+
+    blocks: tuple[Block, ...]
+
+    def __call__(self, tokens: Array) -> Array:
+        for block in self.blocks:
+            tokens = block(tokens) if isinstance(block, Linear) else tokens + block(tokens)
+        return tokens
+
+
+Block = (
+    LinearAttention | SoftmaxAttention | PooledSoftmaxAttention | FeedForward | Linear | Saturation | Stack
+)
 
 
 class Transformer(NamedTuple):
@@ -128,7 +151,7 @@ class _InPieces(NamedTuple):
     @staticmethod
     def suits(model: Transformer, tokens: Array) -> bool:
         """Whether the tokens are a NumPy array, and every block mixes them only by sums over all of them."""
-        kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear
+        kinds = LinearAttention | PooledSoftmaxAttention | FeedForward | Linear | Saturation
         summing = all(isinstance(block, kinds) for block in (*model.layer, model.readout))
         return isinstance(tokens, np.ndarray) and isinstance(model.embedding, Linear) and summing
 

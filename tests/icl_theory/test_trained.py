@@ -47,6 +47,15 @@ def test_one_trained_layer_reaches_the_best_gradient_step(heads, x64):
     jax.tree.map(np.testing.assert_array_equal, model, from_step(5.0))  # only the shapes of `like` count
 
 
+def test_a_deep_network_does_not_overflow_on_prompts_of_mixed_sizes():
+    routing, (G, b, z), rng = ROUTINGS["linear"](np.eye(2)), tasks(2, 1000), np.random.default_rng(0)
+    sizes = np.exp(0.5 * rng.normal(size=(1000, 1)))
+    tokens = routing.tokens(sizes[..., None] * G, sizes * b)
+    model = train(icl.RichardsonTransformer(routing, 1.0).weights, tokens, z, 8, rng, steps=500)
+    assert np.mean((icl.forward(model, tokens, 8) - z) ** 2) < 0.7  # with no clipping. The estimate 0 has 1
+    assert np.isfinite(icl.forward(model, 100 * tokens, 50)).all()
+
+
 def test_minimise_finds_a_mean_and_ignores_overflow():
     data = np.append(np.random.default_rng(0).normal(2.0, 0.1, 999), np.inf)
     found = minimise(lambda w, x: (w - x) ** 2, np.zeros(()), [data], np.random.default_rng(0), steps=500)

@@ -87,8 +87,8 @@ def spectral_heads(seed: int, size: Size, constructed: bool = False) -> Evidence
 
     Source: Aiad and Han, Section 2, on the useful choice of queries, read as a statement about training
 
-    Counterexample: On average the heads lie nearer to eigenvectors than random directions do, but some lie far from
-    all of them. Nothing forces them closer: any orthonormal directions give the same exact moment.
+    Counterexample: Some heads lie far from every eigenvector.
+    Nothing forces them closer: any orthonormal directions give the same exact moment.
     """
     networks, method = _networks(seed, size, constructed)
     learned = np.sort(np.hstack([found["alignments"] for found in networks.values()]))
