@@ -25,10 +25,14 @@ def doubling_weights(unknowns: int, step: ArrayLike) -> Transformer:
     """The weights, for `instrument_tokens`. Only the embedding holds the step, a number or a matrix."""
     g, b, one, y = channels(unknowns, 1, 1, unknowns)
     embedding = g.T @ g + b.T @ b + one.T @ one + y.T @ as_preconditioner(step, unknowns) @ y
-    half_correction = LinearAttention(query=y[None], key=g[None], value=y[None], output=-y[None] / 2)
-    double = FeedForward(gate=np.ones((unknowns, 1)) @ one, up=y, down=y.T)
     readout = LinearAttention(query=one[None], key=b[None], value=y[None], output=np.eye(unknowns)[None])
-    return Transformer(Linear(embedding), (half_correction, double), readout)
+    return Transformer(Linear(embedding), doubling_layer(g, y, one), readout)
+
+
+def doubling_layer(g: NDArray, y: NDArray, one: NDArray) -> tuple[LinearAttention, FeedForward]:
+    """The tied layer, given the matrices that read its three channels from a token."""
+    half_correction = LinearAttention(query=y[None], key=g[None], value=y[None], output=-y[None] / 2)
+    return half_correction, FeedForward(gate=np.ones((len(y), 1)) @ one, up=y, down=y.T)
 
 
 def doubling_head(

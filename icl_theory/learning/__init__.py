@@ -2,5 +2,6 @@
 
 from icl_theory.learning.solver import LearnedSolver, Prediction, learn
 from icl_theory.learning.storage import load
+from icl_theory.learning.weights import as_transformer
 
-__all__ = ["LearnedSolver", "Prediction", "learn", "load"]
+__all__ = ["LearnedSolver", "Prediction", "as_transformer", "learn", "load"]

@@ -53,6 +53,11 @@ class OperatorLaw:
     def rank(self) -> int:
         return self.modes.shape[2]
 
+    @property
+    def floor(self) -> NDArray:
+        """The variance of each entry of the error."""
+        return self.rows * self.unmodelled + self.noise
+
     def features(self, x: NDArray) -> NDArray:
         """(pairs, q, rank): what each mode makes of each x."""
         return np.tensordot(x, self.modes, 1)
@@ -71,7 +76,7 @@ class Posterior:
     def __init__(self, law: OperatorLaw, prompt: Condensed) -> None:
         squares, rotation = np.linalg.eigh(prompt.x * law.columns @ prompt.x.T)
         self.law, self.prompt, self.x = law, prompt, rotation.T @ prompt.x
-        self.floor = law.rows * law.unmodelled + law.noise
+        self.floor = law.floor
         self.variances = np.outer(np.maximum(squares, 0), law.rows) + self.floor
         self.deviations = rotation.T @ prompt.y - self.x @ law.mean
 
