@@ -5,8 +5,6 @@ a narrow feature. So a typed formula is also bounded on each piece, and whatever
 """
 
 from collections.abc import Callable
-from functools import reduce
-from itertools import product
 from typing import Any
 
 import jax
@@ -139,33 +137,13 @@ def _finest(edges: np.ndarray) -> float:
 
 
 def _is_formula(function: Any) -> bool:
-    """A typed formula can be run in another arithmetic, here that of intervals."""
-    return hasattr(function, "interpret")
+    """A typed formula can be bounded on an interval."""
+    return hasattr(function, "bounds")
 
 
 def _beyond_samples(function: Any, a: np.ndarray, b: np.ndarray, samples: np.ndarray) -> np.ndarray:
     """How far a typed formula may go beyond its samples on each piece. For any other function, 0."""
     if not _is_formula(function):
         return np.zeros(len(a))
-    least, greatest = _ends(function.interpret(on_intervals, (a, b)))
+    least, greatest = function.bounds((a, b))
     return np.fmax(np.fmax(greatest - samples.max(axis=0), samples.min(axis=0) - least), 0)
-
-
-def on_intervals(operation: Any, *operands: Any) -> tuple[Any, Any]:
-    """The least and greatest value of an operation, whose operands are constants or intervals (low, high).
-
-    Each operation is monotone in each operand, except at 0 or at multiples of a period. So its extremes lie there.
-    """
-    points = [[*one, np.clip(0.0, *one)] if isinstance(one, tuple) else [one] for one in operands]
-    if operation in ("sin", "cos", "tan", "mod"):
-        low, high = _ends(operands[0])
-        period = np.abs(_ends(operands[1])[0]) if operation == "mod" else np.pi / 2
-        multiples = (period * (np.ceil(low / period) + k) for k in (-1e-9, 1e-9, 1, 2, 3))
-        points[0] += [np.clip(multiple, low, high) for multiple in multiples]
-    function = getattr(np, operation) if isinstance(operation, str) else operation
-    values = [1.0 * function(*point) for point in product(*points)]
-    return reduce(np.fmin, values), reduce(np.fmax, values)
-
-
-def _ends(value: Any) -> tuple[Any, Any]:
-    return value if isinstance(value, tuple) else (value, value)

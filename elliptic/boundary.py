@@ -44,7 +44,7 @@ class Side:
     def __init__(
         self, entry: Boundary, name: str, basis: skfem.CellBasis, facets: Indices, order: int
     ) -> None:
-        self.entry, self.name, self.midpoints = entry, name, midpoints_of(basis.mesh, facets)
+        self.entry, self.name, self.facets = entry, name, facets
         self.nodes: Indices = basis.get_dofs(facets).all()
         self.robin = sparse.csr_array((basis.N, basis.N))
         if self.is_dirichlet:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import skfem
@@ -14,6 +15,7 @@ from elliptic.arrays import Array, Mask, checked
 from elliptic.boundary import Boundary, Datum, Side, divide
 from elliptic.conformity import boundary_vertices, require_conforming
 from elliptic.locate import locate, shape_functions
+from elliptic.narrow import Cutter
 from elliptic.space import Field, Space
 from elliptic.threads import in_threads
 from iclpde_errors import InputError
@@ -24,6 +26,10 @@ ELEMENTS = {
     skfem.refdom.RefTet: {"P1": skfem.ElementTetP1, "P2": skfem.ElementTetP2},
     skfem.refdom.RefQuad: {"Q1": skfem.ElementQuad1, "Q2": skfem.ElementQuad2},
     skfem.refdom.RefHex: {"Q1": skfem.ElementHex1, "Q2": skfem.ElementHex2},
+}
+LINEAR_MESHES = {
+    kind.elem.refdom: kind
+    for kind in (skfem.MeshLine1, skfem.MeshTri, skfem.MeshQuad, skfem.MeshTet, skfem.MeshHex)
 }
 DOMAINS = {"interval": 1, "square": 2, "lshape": 2, "cube": 3}
 
@@ -175,6 +181,16 @@ class FiniteElements(Space):
         values[..., self.interior] = u
         values[..., self.fixed] = self.boundary_load[self.size :] if fixed is None else fixed
         return values
+
+    def _local_loads(self, f: Field, samples: Array) -> Array:
+        local = super()._local_loads(f, samples)
+        if callable(f):
+            self._cutter.mend(f, samples, self.weights, local)
+        return local
+
+    @cached_property
+    def _cutter(self) -> Cutter:
+        return Cutter(self.mesh, self.element, LINEAR_MESHES[self.mesh.refdom], self.quadrature_order)
 
     def _in_cells(self, u: Array) -> Array:
         return self.with_boundary(u)[self.cell_nodes]

@@ -5,7 +5,7 @@ import numpy as np
 from elliptic.arrays import Array, Indices, batches
 from elliptic.elements import FiniteElements
 from elliptic.family import Coefficient, EllipticFamily
-from elliptic.gauss_newton import Fit
+from elliptic.inversion import Inversion
 from elliptic.space import Field
 
 Weighted = list[tuple[float, Field]]
@@ -39,7 +39,7 @@ def at_cell_nodes(space: FiniteElements, terms: Weighted) -> Array:
     return continuous[space.cell_nodes] + jumping
 
 
-def cell_means(space: FiniteElements, coefficient: Coefficient, fit: Fit) -> tuple[Array, Array]:
+def cell_means(space: FiniteElements, coefficient: Coefficient, fit: Inversion) -> tuple[Array, Array]:
     """The mean of a or V in each cell, and its standard error: NaN where the data do not determine it."""
     shares, part = space.weights / space.weights.sum(1)[:, None], coefficient.part
     modes, stderr = coefficient.modes.reshape(-1, *shares.shape), np.empty(len(shares))

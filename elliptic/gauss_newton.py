@@ -1,151 +1,139 @@
-"""The best fit of z in one space, by Gauss-Newton steps, with the error bars that the noise gives it."""
+"""The best fit of z under a given model of the noise, by Gauss-Newton steps."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from elliptic.arrays import Array, Mask, Matrix, batches
+from elliptic.arrays import Array, batches
 from elliptic.encoder import WeakSystem
-from elliptic.estimate import Estimate, solve_ridge
+from elliptic.estimate import solve_ridge
 from elliptic.family import EllipticFamily
 from elliptic.instruments import Information, InnerSolver, whitened_instruments
 from elliptic.misfit import Misfit
 from elliptic.problem import Box
-from elliptic.projection import box_floors, is_elliptic, nearest, nominal, project
+from elliptic.projection import anchors, box_floors, is_elliptic, nearest, project
 from elliptic.prompt import Prompt
-from elliptic.uncertainty import NoiseKind, classify_noise, covariance, outliers
 from iclpde_errors import InputError
 
 LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean
-MOST_STEPS, MOST_HALVINGS, MOST_REFITS = 100, 20, 5
+MOST_STEPS, MOST_HALVINGS = 100, 20
 SETTLED = 0.01  # a step whose square is this many noise variances moves z by a tenth of its error bar
 ROUND_OFF = 1e-12  # relative to the data
 PILOT_ENTRIES = 8 * 10**6  # the first estimate uses as many pairs as keep G within this size
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Estimate):
-    """`sigma` is the noise's rms size and `noise` its kind, both read from `residual` (pairs, observations).
+class Descent:
+    """Where the steps ended. `gram` is J^T C^-1 J, and `prior` the matrix that the prior on log a adds to it."""
 
-    `stderr` is infinite for a coefficient that takes part in a null direction, and for all of them if no
-    observation is left over to measure the noise. `covariance` is valid across the null directions only.
-    `scales` is the size of each coefficient's effect on the observations. `left_out` marks gross outliers, which
-    the fit ignores and where `residual` is 0.
-    """
-
-    covariance: Array
-    stderr: Array
-    scales: Array
-    sigma: float
-    noise: NoiseKind
-    residual: Array
+    misfit: Misfit
+    gram: Array
+    prior: Array
     converged: bool
-    left_out: Mask
+    projected: bool
+    round_off: float
+
+    @property
+    def z(self) -> Array:
+        return self.misfit.z
+
+    @cached_property
+    def information(self) -> Information:
+        return Information(self.gram)
+
+    @property
+    def freedom(self) -> int:
+        """The number of values less that of the fitted directions."""
+        return int(np.count_nonzero(self.misfit.noise.weights)) - self.information.root.shape[1]
+
+    @property
+    def variance(self) -> float:
+        """Of the whitened noise. It is NaN if none is stated and no value is left over to measure it."""
+        least = self.misfit.noise.least
+        return max(self.misfit.squared / self.freedom, least) if self.freedom > 0 else least or np.nan
 
 
-def best_fit(
-    family: EllipticFamily, pairs: Prompt, sensors: Array | None, box: Box | None, solve: InnerSolver
-) -> Fit:
-    """`pairs.solutions` holds u at the sensors, if there are any.
+def descend(misfit: Misfit, box: Box | None, solve: InnerSolver, gram: Array | None = None) -> Descent:
+    """Minimise the misfit from its z, with a kept positive. `gram` may come from a nearby fit with the same noise.
 
-    Whitened instruments give a first estimate where the whole solution is seen. Gauss-Newton steps then
-    minimise the misfit with a kept positive. They add a weak prior on log a, weighted by the noise variance,
-    which acts only where the data say little and vanishes for exact data. `solve` computes every step.
-    If some values are far out of line with the fit, it is repeated without them.
+    A weak prior on log a is weighted by the noise variance, so it acts only where the data say little, and vanishes
+    for exact data. `solve` computes every step.
     """
-    locations = family.space.nodes if sensors is None else sensors
-    probe = None if sensors is None else family.space.probe(sensors)
-    left_out = np.zeros(pairs.solutions.shape, bool)
-    for _ in range(1 + MOST_REFITS):
-        start = _first_estimate(family, pairs, left_out, probe, box, solve)
-        fit, model = _descend(family, start, locations, box, solve)
-        left_out = outliers(pairs.solutions, model, locations)
-        if np.array_equal(left_out, fit.left_out):
-            break
-    return fit
-
-
-def _descend(
-    family: EllipticFamily, misfit: Misfit, locations: Array, box: Box | None, solve: InnerSolver
-) -> tuple[Fit, Array]:
-    """Gauss-Newton steps from this first estimate: the result, and its model of the observations."""
-    round_off = ROUND_OFF**2 * np.sum(misfit.observed**2)
-
+    family, weights = misfit.family, misfit.noise.weights
+    round_off = ROUND_OFF**2 * float(np.nansum((weights * misfit.data.given) ** 2))
+    fresh, gram = True, misfit.gram() if gram is None else gram
     for _ in range(MOST_STEPS):
-        sums, weight = misfit.linearise(), misfit.squared / misfit.residual.size
-        gram, pull = sums.grams.sum(0), sums.gradients.sum(0)
-        prior, prior_pull = _prior(family, misfit.z)
-        hessian, gradient = gram + weight * prior, pull + weight * prior_pull
-        start, a = misfit.z, family.a(misfit.z)
+        start, pull, weight = misfit.z, misfit.gradient, misfit.squared / np.count_nonzero(weights)
+        prior, prior_pull = _prior(family, start)
+        a = family.a(start)
         floors = [*box_floors(box), (family.a, np.clip(1e-9 * a.mean(), a / 5, a))]
-        step = nearest(start + _newton_step(hessian, gradient, solve), hessian, floors) - start
-        tolerance = SETTLED * weight + round_off
-        converged = bool(step @ hessian @ step <= tolerance)
+        floors += [(mean, mean(start) / 5) for mean, _ in anchors(family, 0.0)]
+        while (
+            True
+        ):  # the last step's matrix, which is costly, is good enough to show that the fit has settled
+            hessian = gram + weight * prior
+            step = (
+                nearest(start + _newton_step(hessian, pull + weight * prior_pull, solve), hessian, floors)
+                - start
+            )
+            converged = bool(step @ hessian @ step <= SETTLED * weight + round_off)
+            if converged or fresh:
+                break
+            fresh, gram = True, misfit.gram()
         # The last step is too small to matter, so it is tried once and not halved.
-        trial, whole = _line_search(family, misfit, step, weight, tries=1 if converged else MOST_HALVINGS)
-        if whole and not converged and trial.squared > 0.9 * misfit.squared:
-            converged = bool(trial.curvature(misfit) <= tolerance)  # the model was nearly linear
-        stuck, misfit = trial is misfit, trial
+        trial = _line_search(misfit, step, weight, round_off, tries=1 if converged else MOST_HALVINGS)
+        stuck, misfit, fresh = trial is misfit, trial, False
         if converged or stuck:
             break
-
-    information = Information(gram)
-    unconstrained = start - information.inverse @ pull
-    freedom = int(np.sum(~misfit.left_out)) - information.root.shape[1]
-    variance = misfit.squared / freedom if freedom > 0 else np.nan
-    noise = classify_noise(misfit.residual, locations) if misfit.squared > 1e4 * round_off else "white"
-    spread = covariance(sums, weight * prior, variance, freedom or np.nan, noise)
-    spread = spread + round_off * information.inverse
-    return Fit(
-        z=misfit.z,
-        null_directions=information.null_directions,
-        projected=not is_elliptic(family, unconstrained) or _on_a_face(misfit.z, unconstrained, box),
-        covariance=spread,
-        stderr=np.where(information.determined & (freedom > 0), np.sqrt(np.diag(spread)), np.inf),
-        scales=information.scales,
-        sigma=float(np.sqrt(variance)),
-        noise=noise,
-        residual=misfit.residual,
-        converged=converged,
-        left_out=misfit.left_out,
-    ), misfit.observe(misfit.solutions)
+    unconstrained = start - Information(gram).inverse @ pull
+    projected = not is_elliptic(family, unconstrained) or _on_a_face(misfit.z, unconstrained, box)
+    return Descent(misfit, gram, weight * prior, converged, projected, round_off)
 
 
 def pilot_pairs(family: EllipticFamily) -> int:
     return max(2, PILOT_ENTRIES // (family.size * family.rows))
 
 
-def _first_estimate(
-    family: EllipticFamily, pairs: Prompt, left_out: Mask, probe: Matrix, box: Box | None, solve: InnerSolver
-) -> Misfit:
-    if left_out.any():  # any modest value will do here, since the later steps ignore it
-        medians = np.median(pairs.solutions, 1, keepdims=True)
-        pairs = Prompt(pairs.loads, np.where(left_out, medians, pairs.solutions))
-    z, candidates = nominal(family, box), []
-    if probe is None:
+def first_estimate(plain: Misfit, box: Box | None, solve: InnerSolver) -> Misfit:
+    """By whitened instruments where the whole solution is seen, and else the nominal z of `plain`, rescaled."""
+    family, used, candidates = plain.family, plain.noise.weights > 0, []
+    if plain.data.probe is None:
+        u = plain.data.values
+        if not used.all():  # any modest value will do here, since the later steps ignore it
+            u = np.where(used, u, np.median(u[used]))
         # A large problem gets one pass on its strongest pairs, and the first Gauss-Newton step is its second.
-        pilot, most = pairs.condensed(), pilot_pairs(family)
+        pilot, most = Prompt(plain.loads, u).condensed(), pilot_pairs(family)
         passes = 2 if len(pilot) <= most else 1
-        estimate = whitened_instruments(family, pilot[:most], passes=passes, solve=solve, start=z, box=box)
-        candidates.append(Misfit(family, pairs.loads, pairs.solutions, None, estimate.z, left_out))
-        if not estimate.projected:
+        estimate = whitened_instruments(
+            family, pilot[:most], passes=passes, solve=solve, start=plain.z, box=box
+        )
+        candidates.append(replace(plain, z=estimate.z))
+        if used.all() and not estimate.projected:
             return candidates[0]
-    candidates.append(plain := Misfit(family, pairs.loads, pairs.solutions, probe, z, left_out))
+    candidates.append(plain)
     if not family.a.known.any():
-        candidates.append(plain.at(project(family, _rescaled(family, plain), box=box)[0]))
+        candidates.append(replace(plain, z=project(family, _rescaled(plain), box=box)[0]))
     return min(candidates, key=lambda misfit: misfit.squared)
 
 
-def _rescaled(family: EllipticFamily, misfit: Misfit) -> Array:
-    """a has no known part to give it units, so fit u by a multiple of the model, plus the hidden source."""
-    model, z = misfit.observe(misfit.solutions), misfit.z.copy()
-    responses = [np.tile(response, len(model)) for response in misfit.observe(misfit.solver(family.sources))]
-    system = WeakSystem(np.column_stack([model.ravel(), *responses]), misfit.observed.ravel())
-    factor, *sources = solve_ridge(system)
+def _rescaled(misfit: Misfit) -> Array:
+    """a has no known part to give it units, so fit u by a multiple of what the sources drive, plus hidden ones."""
+    family, z, weights = misfit.family, misfit.z.copy(), misfit.noise.weights
+    sources = (
+        family.space.split_loads(misfit.loads)[0]
+        + family.known_source
+        + z[family.source_part] @ family.sources
+    )
+    driven, hidden = (misfit.data.observe(misfit.solver(loads)) for loads in (sources, family.sources))
+    columns = [(weights * effect).ravel() for effect in (driven, *hidden)]
+    factor, *strengths = solve_ridge(
+        WeakSystem(np.transpose(columns), (weights * (misfit.residual + driven)).ravel())
+    )
     if factor:
-        z[family.a.part] /= abs(factor)
-        z[family.source_part] += np.divide(sources, abs(factor))
+        z[family.operator_part] /= abs(factor)
+        z[family.source_part] += np.divide(strengths, abs(factor))
     return z
 
 
@@ -178,27 +166,23 @@ def _newton_step(hessian: Array, gradient: Array, solve: InnerSolver) -> Array:
     return information.basis @ np.asarray(solve(rows, rows, -gradient @ information.root))
 
 
-def _line_search(
-    family: EllipticFamily, misfit: Misfit, step: Array, weight: float, tries: int
-) -> tuple[Misfit, bool]:
-    """The first of step, step / 2, ... that lowers the penalised misfit, and whether that is `step`."""
+def _line_search(misfit: Misfit, step: Array, weight: float, round_off: float, tries: int) -> Misfit:
+    """The first of step, step / 2, ... that lowers the penalised misfit, or changes it by no more than round-off."""
 
     def cost(candidate: Misfit) -> float:
-        deviations, weights = _log_deviations(family, candidate.z)
+        deviations, weights = _log_deviations(misfit.family, candidate.z)
         return candidate.squared + weight * float(weights @ deviations**2)
 
     current = cost(misfit)
     for halvings in range(tries):
         with suppress(InputError):  # the operator is indefinite there
-            trial = misfit.at(misfit.z + step / 2**halvings)
-            if cost(trial) <= current or (not halvings and _negligible(trial, misfit)):
-                return trial, not halvings
-    return misfit, False
-
-
-def _negligible(trial: Misfit, misfit: Misfit) -> bool:
-    change = np.linalg.norm(trial.residual - misfit.residual)
-    return bool(change <= ROUND_OFF * np.linalg.norm(misfit.observed))
+            trial = replace(misfit, z=misfit.z + step / 2**halvings)
+            if (
+                np.sum((trial.whitened - misfit.whitened) ** 2) <= round_off * (not halvings)
+                or cost(trial) <= current
+            ):
+                return trial
+    return misfit
 
 
 def _on_a_face(z: Array, unconstrained: Array, box: Box | None) -> bool:

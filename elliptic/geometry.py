@@ -1,12 +1,13 @@
 """Geometry of a mesh that is given as arrays: `points` (count, 3), and `cells` that index them in VTK's order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import skfem
 from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Indices
+from elliptic.boundary import Boundary
 from elliptic.elements import FiniteElements
 from iclpde_errors import InputError
 
@@ -52,7 +53,11 @@ def right_handed(points: Array, solids: Indices) -> Indices:
 
 
 def space_on(
-    points: Array, cells: Indices, as_mesh: Callable[[Array, Indices], skfem.Mesh], element: str | None
+    points: Array,
+    cells: Indices,
+    as_mesh: Callable[[Array, Indices], skfem.Mesh],
+    element: str | None,
+    boundary: Sequence[Boundary] = (),
 ) -> tuple[FiniteElements, Indices]:
     """Elements on the `points` (count, dimension) that the cells use, and the point at each of their nodes.
 
@@ -71,7 +76,7 @@ def space_on(
         )
     numbers = np.zeros(len(points), int)
     numbers[used[tree.indices]] = np.arange(len(used))
-    space = FiniteElements(as_mesh(tree.data[tree.indices], numbers[cells]), element)
+    space = FiniteElements(as_mesh(tree.data[tree.indices], numbers[cells]), element, boundary=boundary)
     if len(space.all_nodes) < len(used):
         raise InputError(
             f"The mesh has quadratic cells, but the element {element} would ignore their extra nodes. "

@@ -1,25 +1,28 @@
-"""The mesh's share of an inversion's error, from a solve in a finer space."""
+"""The mesh's share of an inversion's error. A defect is the PDE's solution less the mesh's own."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from elliptic.arrays import Array
 from elliptic.elements import FiniteElements
-from elliptic.family import EllipticFamily
-from elliptic.gauss_newton import Fit
+from elliptic.family import EllipticFamily, predict
+from elliptic.gauss_newton import Descent
+from elliptic.local_error import local_defect
+from elliptic.nodal import AtNodes, Loads, at_all_nodes
+from elliptic.refinement import Refinement
 
-MOST_UNKNOWNS = {1: 20_000, 2: 20_000, 3: 12_000}  # of the finer space, by dimension
-MOST_TABLE = 5 * 10**6  # coefficients times quadrature points
+# Unknowns of the finer space, by dimension: up to which it is always used, and used if the mesh's error matters.
+CHEAP, AFFORDABLE = {1: 20_000, 2: 20_000, 3: 12_000}, {1: 200_000, 2: 200_000, 3: 50_000}
 CLEARLY = 9  # noise variances: three deviations
-DOUBT = 0.1  # the share of the mesh's error that the finer space may itself get wrong
+DOUBT, ROUGH_DOUBT = 0.1, 0.4  # the share of a defect that may well be wrong
 
 
 @dataclass(frozen=True, eq=False)
 class MeshError:
-    """`shift` is how far the finer space moves each coefficient, where the error bars include that.
+    """`shift` is how far the defect moves each coefficient, where the error bars include that.
 
     The estimate is "corrected" by it, or has it only "included" in the error bars. It is "absent" from data that
     were simulated on this very mesh, and "unknown" where it could not be estimated.
@@ -29,50 +32,107 @@ class MeshError:
     shift: Array | None = None
 
 
-def can_refine(family: EllipticFamily) -> bool:
-    """Whether a finer space is affordable, and the fields are known there."""
+@dataclass(frozen=True, eq=False)
+class Defects:
+    """From a solve in a finer space, or if they are `rough`, from the solution's own derivatives."""
+
+    family: EllipticFamily
+    space: FiniteElements
+    rough: bool
+
+    def at(self, z: Array, sources: Loads | None, loads: Array, sensors: Array | None) -> list[Array]:
+        """One for each way to read the loads, if their `sources` are not known."""
+        space = self.space
+        if self.rough:
+            f = None if sources is None else sources.f
+            table = at_all_nodes(space, f.values) if isinstance(f, AtNodes) else None
+            return [local_defect(self.family, z, loads, table, sensors)]
+        own = predict(self.family, z, loads)
+        own = own if sensors is None else space.evaluate(space.probe(sensors, fixed=True), own, loads)
+        finer = self._finer
+        family = finer.family_at(self.family, z)
+        probe = finer.space.probe(space.nodes if sensors is None else sensors, fixed=True)
+        readings = finer.readings(loads) if sources is None else [finer.loads(sources)]
+        strengths = z[self.family.source_part]
+        return [finer.space.evaluate(probe, predict(family, strengths, f), f) - own for f in readings]
+
+    @cached_property
+    def _finer(self) -> Refinement:
+        return Refinement(self.space, *self.space.enrichment)
+
+
+def estimators(family: EllipticFamily) -> list[Defects]:
+    """In the order in which to try them."""
     space = family.space
-    return (
-        isinstance(space, FiniteElements)
-        and not space.curved
-        and space.size * 2**space.dimension <= MOST_UNKNOWNS[space.dimension]
-        and family.size * space.weights.size <= MOST_TABLE
-        and all(np.ndim(field) < 2 for fields in family.terms.values() for field in fields)  # type: ignore[arg-type]
-    )
+    if not isinstance(space, FiniteElements):
+        return []
+    anywhere = all(np.ndim(field) < 2 for fields in family.terms.values() for field in fields)  # type: ignore[arg-type]
+    unknowns = space.size * 2**space.dimension if anywhere else np.inf
+    rough = [Defects(family, space, rough=True)] * (unknowns > CHEAP[space.dimension])
+    return rough + [Defects(family, space, rough=False)] * (unknowns <= AFFORDABLE[space.dimension])
 
 
-def with_mesh_error(
-    plain: Fit, observed: Array, defects: list[Array], fit_to: Callable[[Array], Fit]
-) -> tuple[Fit, MeshError, int]:
-    """The closest of the fits to u and to u less a defect, with their difference in its error bars.
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The `plain` fit to u, and that `corrected` by the defect numbered `reading`. The rows of `errors` are errors in z
+    that the covariance must add."""
 
-    A defect is the finer solution less the mesh's own, for one reading of the sources. The number of the best
-    reading is returned too.
-    """
-    defects = [np.where(plain.left_out, 0, defect) for defect in defects]  # so that -999 stays -999
-    fits = [fit_to(observed - defect) for defect in defects]
-    best = int(np.argmin([fit.sigma for fit in fits]))
-    corrected = fits[best]
-    if corrected.converged < plain.converged or not np.array_equal(corrected.left_out, plain.left_out):
-        return plain, MeshError("unknown"), best
+    plain: Descent
+    corrected: Descent
+    error: MeshError
+    errors: Array
+    rough: bool = False
+    reading: int = 0
 
-    round_off = 1e-20 * np.sum(observed[~plain.left_out] ** 2)
-    doubt = CLEARLY * corrected.sigma**2 + DOUBT**2 * np.sum(defects[best] ** 2) + round_off
+    @property
+    def fit(self) -> Descent:
+        return self.corrected if self.error.kind == "corrected" else self.plain
 
-    def excess(fit: Fit) -> float:
-        """Of its squared misfit over that of the corrected fit."""
-        return float((fit.sigma**2 - corrected.sigma**2) * (np.sum(~plain.left_out) - plain.rank))
+    @property
+    def defect(self) -> float:
+        """Its whitened norm."""
+        plain, corrected = self.plain.misfit, self.corrected.misfit
+        return float(np.linalg.norm((plain.data.values - corrected.data.values) * plain.noise.weights))
 
-    explained = plain.noise != "correlated" or plain.sigma < corrected.sigma / 10
-    if explained and excess(plain) < -doubt:
-        return plain, MeshError("absent"), best
-    chosen = corrected if excess(plain) > round_off else plain
-    shift = corrected.z - plain.z
+    @property
+    def doubt(self) -> float:
+        """The norm of the whitened misfit that the mesh may leave. It grows with the part that z cannot follow."""
+        unfitted = float(np.linalg.norm(self.plain.misfit.whitened - self.corrected.misfit.whitened))
+        share = DOUBT**2 if self.error.kind == "absent" else ROUGH_DOUBT if self.rough else DOUBT
+        return share * (self.defect + 3 * unfitted)
+
+    @property
+    def covariance(self) -> Array:
+        """A rough defect may be off in any direction, so its size counts too."""
+        size = ROUGH_DOUBT * self.defect * (self.rough and self.error.shift is not None)
+        return self.errors.T @ self.errors + size**2 * self.fit.information.inverse
+
+    @property
+    def matters(self) -> bool:
+        """Whether a better defect could change the result."""
+        return self.error.kind != "absent" and self.defect**2 > self.fit.variance
+
+
+def closest(plain: Descent, corrected: list[Descent], rough: bool, may_be_absent: bool = True) -> Choice:
+    """Of the fit to u and those to u less each defect, all under one model of the noise."""
+    none = np.zeros((0, len(plain.z)))
+    if not corrected:
+        return Choice(plain, plain, MeshError("unknown"), none)
+    reading = int(np.argmin([fit.misfit.squared for fit in corrected]))
+    best = corrected[reading]
+    if best.converged < plain.converged:
+        return Choice(plain, best, MeshError("unknown"), none)
+
+    def excess(fit: Descent) -> float:
+        return fit.misfit.squared - best.misfit.squared
+
+    shift, round_off = best.z - plain.z, 1e4 * plain.round_off
+    error = MeshError("corrected" if excess(plain) > round_off else "included", shift)
+    choice = Choice(plain, best, error, shift[None], rough, reading)
+    doubt = CLEARLY * np.nan_to_num(best.variance) + (DOUBT * choice.defect) ** 2 + round_off
+    if may_be_absent and excess(plain) < -doubt:
+        return replace(choice, error=MeshError("absent"), errors=none)
     # A reading that fits about as well could be the right one, so its distance counts as an error too.
-    errors = np.array([shift, *(fit.z - corrected.z for fit in fits if excess(fit) <= doubt)])
-    widened = replace(
-        chosen,
-        covariance=chosen.covariance + errors.T @ errors,
-        stderr=np.hypot(chosen.stderr, np.linalg.norm(errors, axis=0)),
+    return replace(
+        choice, errors=np.array([shift, *(fit.z - best.z for fit in corrected if excess(fit) <= doubt)])
     )
-    return widened, MeshError("included" if chosen is plain else "corrected", shift), best

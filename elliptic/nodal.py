@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 
 from elliptic.arrays import Array, checked
 from elliptic.boundary import Datum
-from elliptic.elements import ELEMENTS, FiniteElements
+from elliptic.elements import LINEAR_MESHES, FiniteElements
 from elliptic.locate import shape_functions
 from elliptic.space import Space
 from elliptic.threads import in_threads
-from elliptic.uncertainty import significance
 from iclpde_errors import InputError
 
 
@@ -79,40 +78,52 @@ def _integrals(space: Space, f: Fields) -> Array:
         return np.reshape(in_threads(space.load, f, space.weights.size * safe), (-1, space.size))
     if not isinstance(space, FiniteElements):
         raise InputError("AtNodes needs a space of finite elements. Give functions, or load vectors.")
-    values = checked("f", f.values, ("count", "nodes"))
+    return space.nodal_loads(at_all_nodes(space, f.values))
+
+
+def at_all_nodes(space: FiniteElements, table: ArrayLike) -> Array:
+    """A table that has only the mesh's vertices is interpolated."""
+    values = checked("f", table, ("count", "nodes"))
     if values.shape[1] == space.mesh.nvertices < len(space.all_nodes):
-        linear_element = next(iter(ELEMENTS[space.mesh.refdom].values()))
-        linear = shape_functions(linear_element(), space.element.doflocs.T)[0]
+        linear = shape_functions(LINEAR_MESHES[space.mesh.refdom].elem(), space.element.doflocs.T)[0]
         corners, values = values[:, space.mesh.t.T], np.empty((len(values), len(space.all_nodes)))
         values[:, space.cell_nodes] = corners @ linear
-    return space.nodal_loads(values)
+    return values
 
 
-def interior_values(space: FiniteElements, u: Array) -> tuple[Array, Array | None]:
-    """From u at all nodes, or at the vertices alone: the values off the boundary, and their points unless they
-    are all the space's unknowns. These are `observed` and `sensors` for `invert`."""
+def interior_values(
+    space: FiniteElements, u: Array, fixed: Array | None = None
+) -> tuple[Array, Array | None]:
+    """From u at all nodes, or at the vertices alone: its values where the boundary does not give them, and their
+    points unless they are all the space's unknowns. These are `observed` and `sensors` for `invert`."""
     seen = space.interior[space.interior < u.shape[1]]
     if not len(seen):
-        raise InputError("Every node of the mesh is on the boundary, where u = 0. Use a finer mesh.")
-    _require_zero_boundary(space, u)
+        raise InputError("Every node of the mesh is on the boundary, where u is given. Use a finer mesh.")
+    _require_given_values(
+        space, u, space.with_boundary(np.zeros((len(u), space.size)), fixed)[:, : u.shape[1]]
+    )
     return u[:, seen], None if len(seen) == space.size else space.all_nodes[seen]
 
 
-def _require_zero_boundary(space: FiniteElements, u: Array) -> None:
-    """Noise on the boundary is fine. Values that agree with their neighbours' are not noise."""
+def _require_given_values(space: FiniteElements, u: Array, given: Array) -> None:
+    """Noise on the boundary is fine. Departures that agree with their neighbours' are not noise."""
     on_boundary = ~np.isin(np.arange(u.shape[1]), space.interior)
-    if np.sqrt(np.mean(u[:, on_boundary] ** 2) / (np.mean(u**2) or 1.0)) <= 0.05:
+    departures = np.nan_to_num(u - given) * on_boundary
+    if np.sum(departures**2) <= 0.05**2 * np.nanvar(u) * on_boundary.sum() * len(u):
         return
     edges = np.sort(space.mesh.t[:2].T, 1) if space.dimension == 1 else space.mesh.facets[:2].T
     first, second = np.unique(edges[on_boundary[edges].any(1)], axis=0).T
-    # Sum each boundary node's neighbours first, since products that share a noisy value are not independent.
     first, second = np.where(on_boundary[first], [first, second], [second, first])
-    products = np.array([row * np.bincount(first, row[second], len(row)) for row in u])
-    if significance(products) > 5:
-        worst = np.argmax(np.sum(u**2, 0) * on_boundary)
+    beside = np.where(
+        on_boundary[second], departures[:, second], np.nan_to_num(u[:, second] - given[:, first])
+    )
+    # Sum each boundary node's neighbours first, since products that share a noisy value are not independent.
+    products = departures * [np.bincount(first, row, u.shape[1]) for row in beside]
+    if products.sum() > 5 * np.linalg.norm(products):
+        pair, node = np.unravel_index(abs(departures).argmax(), u.shape)
+        stated = "the stated values" if space.sides else "u = 0 on the whole boundary, holes included"
         raise InputError(
-            f"u is {u[np.argmax(abs(u[:, worst])), worst]:.4g} at {tuple(space.all_nodes[worst].tolist())}, "
-            "which is on the boundary, and its neighbours agree, so this is not noise. The equation needs u = 0 "
-            "on the whole boundary, holes included. Subtract the boundary value, and check that the rows follow "
-            "the mesh's node order."
+            f"u is {u[pair, node]:.6g} at {tuple(space.all_nodes[node].tolist())}, where the boundary has "
+            f"{given[pair, node]:.6g}, and its neighbours agree, so this is not noise. The problem needs {stated}. "
+            "State the true condition under [[boundary]], and check that the rows follow the mesh's node order."
         )

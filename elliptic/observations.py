@@ -1,14 +1,18 @@
 """Observed values of u: where they were taken, which are missing, and how noisy they are said to be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from elliptic.arrays import Array, Mask, Matrix, checked
+from elliptic.nodal import Loads
 from elliptic.space import Space
 from iclpde_errors import InputError
+
+COINCIDENT = 1e-4  # of the largest distance from a source to a sensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,7 @@ class Observations:
         `noise` is the deviation of all values, of each sensor, or of each value of `observed`.
         """
         if sensors is not None and len(sensors) and np.ndim(sensors[0]) == 2:
-            sensors, observed, noise = _merged(space, sensors, observed, noise)
+            sensors, observed, noise = merged(sensors, observed, noise)
         places = space.nodes if sensors is None else checked("sensors", sensors, ("count", space.dimension))
         given = checked("observed", observed, (len(loads), len(places)), gaps=True)
         seen, values, probe = ~np.isnan(given), given, None
@@ -51,9 +55,26 @@ class Observations:
     def seen(self) -> Mask:
         return self.weights > 0
 
+    def without_poles(self, sources: Loads | None) -> Self:
+        """In 2D and 3D u is infinite at a point source, so a value taken there, as in a pumped well, is a gap."""
+        if sources is None or not np.size(sources.points) or self.places.shape[1] == 1:
+            return self
+        distances = cdist(np.asarray(sources.points), self.places)
+        poles = (np.asarray(sources.rates) != 0) @ (distances <= COINCIDENT * distances.max())
+        given, values, weights = (
+            np.where(poles, np.nan, self.given),
+            self.values * ~poles,
+            self.weights * ~poles,
+        )
+        return replace(self, given=given, values=values, weights=weights)
+
     def observe(self, solutions: Array) -> Array:
         """(count, places) from (count, size)."""
         return solutions if self.probe is None else (self.probe @ solutions.T).T
+
+    def spread(self, values: Array) -> Array:
+        """The transpose of `observe`: loads (count, size) from strengths at the places."""
+        return values if self.probe is None else values @ self.probe
 
 
 def _weights(noise: ArrayLike | None, seen: Mask) -> Array:
@@ -68,14 +89,16 @@ def _weights(noise: ArrayLike | None, seen: Mask) -> Array:
     return seen / deviations
 
 
-def _merged(space: Space, sensors: Any, observed: Any, noise: Any) -> tuple[Array, Array, Any]:
+def merged(sensors: Any, observed: Any, noise: Any) -> tuple[Array, Array, Any]:
     """One list of places for all pairs, with gaps where a pair has no sensor. Sensors at one point share a place."""
     if len(sensors) != len(observed):
         raise InputError(f"There are sensors for {len(sensors)} pairs, but values of u for {len(observed)}.")
     numbers: dict[tuple, int] = {}
     columns = []
     for own in sensors:
-        points = [tuple(point) for point in checked("sensors", own, ("count", space.dimension)).tolist()]
+        points = [
+            tuple(point) for point in checked("sensors", own, ("count", np.shape(sensors[0])[-1])).tolist()
+        ]
         keys = [(point, points[:k].count(point)) for k, point in enumerate(points)]  # a repeat is a new place
         columns.append([numbers.setdefault(key, len(numbers)) for key in keys])
 

@@ -127,7 +127,7 @@ class Space(ABC):
 
     def load(self, f: Field) -> Array:
         """The integrals of f phi_i."""
-        local = np.einsum("eiq,eq->ei", self.values, self.sample(f) * self.weights)
+        local = self._local_loads(f, self.sample(f))
         return np.bincount(self.unknowns.ravel() + 1, local.ravel(), self.size + 1)[1:].astype(np.float64)
 
     def gram(self, norm: Norm) -> sparse.csr_array:
@@ -156,6 +156,9 @@ class Space(ABC):
         """Free the memory of the tables that speed up assembly. The next assembly rebuilds them."""
         for name in ("_gradient_products", "_slots"):
             vars(self).pop(name, None)
+
+    def _local_loads(self, f: Field, samples: Array) -> Array:
+        return np.einsum("eiq,eq->ei", self.values, samples * self.weights)
 
     def _in_cells(self, u: Array) -> Array:
         """The coefficient of each cell's local functions."""

@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial, reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,7 +62,7 @@ class Formula:
     @property
     def may_jump(self) -> bool:
         """If not, it is continuous wherever it is finite."""
-        return re.search("[<>]|sign|floor|ceil|mod|where|atan2", self.text.lower()) is not None
+        return re.search("[<>]|and|or|sign|floor|ceil|mod|where|atan2", self.text.lower()) is not None
 
     def __call__(self, *values: Any) -> Any:
         """The values at every point: the result has the broadcast shape and precision of the arguments."""
@@ -79,6 +79,11 @@ class Formula:
         with np.errstate(all="ignore"):  # the branch that where() drops may be undefined
             result = self.interpret(partial(_evaluate, xp), *(xp.asarray(a, dtype=dtype) for a in arrays))
         return xp.broadcast_to(xp.asarray(result), shape).astype(dtype)
+
+    def bounds(self, *intervals: tuple[Any, Any]) -> tuple[Any, Any]:
+        """Below and above every value, where each variable lies in its (low, high). They may be loose."""
+        with np.errstate(all="ignore"):
+            return _ends(self.interpret(_on_intervals, *intervals))
 
     def interpret(self, apply: Callable[..., Any], *values: Any) -> Any:
         """The result in any arithmetic, such as that of intervals: `apply(operation, *operands)` takes each step."""
@@ -143,12 +148,16 @@ def _term(node: ast.expr, names: dict[str, Any], depth: int) -> Term:
             comparisons = [_COMPARISONS[type(op)] for op in ops]
             links = map(_apply, comparisons, pairwise(terms(left, *rest)), strict=True)
             return _apply("where", [reduce(lambda *pair: _apply("logical_and", pair), links), 1.0, 0.0])
+        case ast.BoolOp(op=op, values=conditions):
+            joined = "logical_and" if isinstance(op, ast.And) else "logical_or"
+            return _apply("where", [reduce(lambda *pair: _apply(joined, pair), terms(*conditions)), 1.0, 0.0])
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
             return _call(name, terms(*arguments))
         case ast.Tuple():
             raise InputError("a comma only separates a function's arguments. Write decimals with a point.")
     raise InputError(
-        "it may hold only numbers, names, + - * / ^, the comparisons < <= > >=, and calls such as sin(...)."
+        "it may hold only numbers, names, + - * / ^, the comparisons < <= > >= joined by `and` or `or`, and calls "
+        "such as sin(...)."
     )
 
 
@@ -189,3 +198,23 @@ def _value(term: Term, apply: Callable[..., Any], variables: dict[str, Any]) -> 
     if not isinstance(term, tuple):
         return variables[term] if isinstance(term, str) else term
     return apply(term[0], *[_value(operand, apply, variables) for operand in term[1]])
+
+
+def _on_intervals(operation: Any, *operands: Any) -> tuple[Any, Any]:
+    """The least and greatest value of an operation, whose operands are constants or intervals (low, high).
+
+    Each operation is monotone in each operand, except at 0 or at multiples of a period. So its extremes lie there.
+    """
+    points = [[*one, np.clip(0.0, *one)] if isinstance(one, tuple) else [one] for one in operands]
+    if operation in ("sin", "cos", "tan", "mod"):
+        low, high = _ends(operands[0])
+        period = np.abs(_ends(operands[1])[0]) if operation == "mod" else np.pi / 2
+        multiples = (period * (np.ceil(low / period) + k) for k in (-1e-9, 1e-9, 1, 2, 3))
+        points[0] += [np.clip(multiple, low, high) for multiple in multiples]
+    function = getattr(np, operation) if isinstance(operation, str) else operation
+    values = [1.0 * function(*point) for point in product(*points)]
+    return reduce(np.fmin, values), reduce(np.fmax, values)
+
+
+def _ends(value: Any) -> tuple[Any, Any]:
+    return value if isinstance(value, tuple) else (value, value)

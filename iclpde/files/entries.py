@@ -1,12 +1,15 @@
 """The tables that a problem's [data] section names, read as its entries say."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from elliptic.arrays import Indices
+from iclpde.files.gaps import Gaps
 from iclpde.files.joining import coordinate_columns, joined, named_axes, with_unnamed_labels
 from iclpde.files.labels import Places, is_permutation
 from iclpde.files.layout import Layout
@@ -16,9 +19,31 @@ from iclpde.files.tables import INDEX, Table, as_labels, counts, labelled_table,
 from iclpde_errors import InputError
 
 
-def table_at(problem: ProblemFile, key: str, places: Places, kept: int) -> tuple[Table, Indices]:
-    """The table, saved either way round, and each place's row in it. At least `kept` columns are values."""
-    table, entry = _table(problem, key)
+def table_at(
+    problem: ProblemFile, key: str, given: Any, places: Places, kept: int = 0
+) -> tuple[Table, Indices]:
+    """The table `given` under this key, and each place's row in it. At least `kept` columns are values.
+
+    u and its noise may have gaps. Empty rows count as gaps only where the number of rows needs them.
+    """
+    try:
+        return _joined_table(problem, key, given, places, kept, "none")
+    except InputError:
+        if key not in ("u", "noise"):
+            raise
+    try:
+        return _joined_table(problem, key, given, places, kept, "cells")
+    except InputError:
+        with suppress(InputError):
+            return _joined_table(problem, key, given, places, kept, "rows")
+        raise
+
+
+def _joined_table(
+    problem: ProblemFile, key: str, given: Any, places: Places, kept: int, gaps: Gaps
+) -> tuple[Table, Indices]:
+    """It may be saved either way round."""
+    table, entry = _table(problem, key, given, gaps)
     count, (height, width) = len(places.points), table.values.shape
     ways = {None: [table, table.transposed()], False: [table], True: [table.transposed()]}[entry.transpose]
     if entry.label is None:
@@ -55,9 +80,9 @@ def _size_hint(problem: ProblemFile, table: Table, places: Places) -> str:
     return "Give a row for every node of the mesh file, boundary and unused ones included, or list `sensors`."
 
 
-def read_sensors(problem: ProblemFile) -> tuple[Places, str]:
+def read_sensors(problem: ProblemFile, given: Any) -> tuple[Places, str]:
     """The sensors, and how they were read."""
-    (table, entry), domain = _table(problem, "sensors"), problem.domain
+    (table, entry), domain = _table(problem, "sensors", given), problem.domain
     axes = domain.axes
     if table.doubtful:
         raise InputError(table.lost)
@@ -94,15 +119,15 @@ def _in_space(table: Table, axes: list[int]) -> bool:
     return fits and not np.ptp(table.without(axes).values, axis=0).any()
 
 
-def _table(problem: ProblemFile, key: str) -> tuple[Table, TableEntry]:
-    given, place = getattr(problem.data, key), problem.where(key, "data")
+def _table(problem: ProblemFile, key: str, given: Any, gaps: Gaps = "none") -> tuple[Table, TableEntry]:
+    place = problem.where(key, "data")
     entry = validated(given, TableEntry, place) if isinstance(given, dict) else TableEntry(given)
     file = problem.locate(entry.file) if isinstance(entry.file, str | os.PathLike) else entry.file
     if isinstance(file, os.PathLike) and not os.path.exists(file):
         formulas = ', or formulas in brackets such as ["1", "x"]' * key.endswith("f")
         raise InputError(f"{place} is {entry.file!r}, but it needs the name of a file that exists{formulas}.")
     layout = Layout(sheet=entry.sheet, array=entry.array, delimiter=entry.delimiter, decimal=entry.decimal)
-    table = labelled_table(file, key, layout, entry.columns)
+    table = labelled_table(file, key, layout, entry.columns, gaps)
 
     def column(name: str) -> int:
         if len(found := table.columns_named(name)) != 1:

@@ -86,7 +86,9 @@ def joined(table: Table, places: Places, spare: int) -> tuple[Table, Indices]:
 def _rows_at(coordinates: Array, points: Array) -> Indices | None:
     """The row of each point, if these coordinates are the points, perhaps rounded."""
     tolerance = 1e-3 * np.ptp(points, axis=0).max() + 1e-5 * abs(points).max()
-    if len(coordinates) != len(points) or abs(np.sort(coordinates, 0) - np.sort(points, 0)).max() > tolerance:
+    if len(coordinates) != len(points) or np.isnan(coordinates).any():
+        return None
+    if abs(np.sort(coordinates, 0) - np.sort(points, 0)).max() > tolerance:
         return None
     if np.ptp(coordinates[:, np.ptp(points, axis=0) == 0], axis=0).any():
         return None  # a small u is near a constant z, but not constant

@@ -1,6 +1,7 @@
 """Meshes from files or built in, with the order of the user's nodes kept for their data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,15 +11,18 @@ import numpy as np
 import skfem
 from skfem.io.meshio import from_meshio, to_meshio
 
-from elliptic import FiniteElements, finite_elements
+from elliptic import Boundary, FiniteElements, finite_elements
 from elliptic.arrays import Array, Indices
+from elliptic.elements import DOMAINS
 from elliptic.geometry import halves, space_on, varying_axes, without_repeats
 from iclpde.files.mesh_formats import read_mesh
-from iclpde.files.regions import Regions, regions_of
+from iclpde.files.regions import Regions, regions_of, tagged_facets
 from iclpde_errors import InputError
 
 MAX_NODES = 2_000_000
 CELL_TYPES = "line triangle triangle6 quad quad9 tetra tetra10 hexahedron hexahedron27".split()  # noqa: SIM905
+# From the names of the axes and a way to look up tagged facets, to the conditions on the boundary.
+type BoundaryReader = Callable[[str, Callable[[str, str], Array]], Sequence[Boundary]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,19 +55,26 @@ class Domain:
             f"{len(self.cells):,} cells of type {self.cells.type}, {self.space.element_name} elements"
         )
 
-    def at_points(self, u: Array) -> Array:
-        """Values (count, points) from coefficients; 0 on the boundary and at unused points."""
+    def at_points(self, u: Array, loads: Array | None = None) -> Array:
+        """Values (count, points) of the solutions for these loads, with 0 at unused points."""
+        fixed = None if loads is None else self.space.split_loads(loads)[1]
         values = np.zeros((len(u), len(self.points)))
-        values[:, self.rows] = self.space.with_boundary(u)[:, : len(self.rows)]
+        values[:, self.rows] = self.space.with_boundary(u, fixed)[:, : len(self.rows)]
         return values
 
 
-def built_in_domain(name: str, cells: int, element: str | None = None) -> Domain:
+def built_in_domain(
+    name: str, cells: int, element: str | None = None, boundary: BoundaryReader = lambda *_: ()
+) -> Domain:
     """Its points are all the element's nodes, with x running fastest, then y, then z."""
     side = cells * (2 if element in ("P2", "Q2") else 1)
     nodes = {"interval": side, "square": side**2, "lshape": 3 * side**2, "cube": side**3}[name]
     _check_size(nodes, f"The {name} with {cells:,} cells per side")
-    space = finite_elements(name, cells, element or "P1")
+
+    def tagged(tag: str, where: str) -> Array:
+        raise InputError(f'{where}: a built-in mesh has no tags. Use `where`, such as "x < 0.001".')
+
+    space = finite_elements(name, cells, element or "P1", boundary=boundary("xyz"[: DOMAINS[name]], tagged))
     order = np.lexsort(np.round(space.all_nodes.T * side))
     rows = np.argsort(order)
     (block,) = to_meshio(space.mesh, encode_cell_data=False).cells
@@ -71,7 +82,9 @@ def built_in_domain(name: str, cells: int, element: str | None = None) -> Domain
     return Domain(f"the {name}", space, _in_3d(space.all_nodes[order]), renumbered, rows, axes)
 
 
-def read_domain(mesh: Any, element: str | None = None, tags: str | None = None) -> Domain:
+def read_domain(
+    mesh: Any, element: str | None = None, tags: str | None = None, boundary: BoundaryReader = lambda *_: ()
+) -> Domain:
     """From a path, or a mesh of meshio or scikit-fem. Every cell of the highest dimension is used."""
     name, source = (str(mesh), read_mesh(mesh)) if isinstance(mesh, Path) else ("the mesh", mesh)
     source = to_meshio(source) if isinstance(source, skfem.Mesh) else source
@@ -88,11 +101,14 @@ def read_domain(mesh: Any, element: str | None = None, tags: str | None = None) 
     def as_mesh(points: Array, cells: Indices) -> skfem.Mesh:
         return from_meshio(meshio.Mesh(points, [(block.type, cells)]))
 
-    try:
+    def tagged(tag: str, where: str) -> Array:
+        return points[tagged_facets(source, block.dim, tags, tag, where)][..., axes].mean(1)
+
+    with _naming(name):
         axes = varying_axes(points[np.unique(cells)], block.dim)
-        space, rows = space_on(points[:, axes], cells, as_mesh, element)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
+    conditions = boundary("".join("xyz"[axis] for axis in axes), tagged)
+    with _naming(name):
+        space, rows = space_on(points[:, axes], cells, as_mesh, element, conditions)
     notes = []
     if halved := np.sum(np.diff(origin) == 0):
         notes.append(f"The mesh's {halved} quadrilaterals were each split into two triangles.")
@@ -102,6 +118,14 @@ def read_domain(mesh: Any, element: str | None = None, tags: str | None = None) 
     numbers = {key: values.ravel() for key, values in integers.items() if values.size == len(points)}
     used = meshio.CellBlock(block.type, cells)
     return Domain(name, space, points, used, rows, axes, regions, numbers, notes)
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _cells(name: str, blocks: list[meshio.CellBlock], points: Array) -> tuple[meshio.CellBlock, Indices]:

@@ -1,7 +1,7 @@
 """An elliptic problem as a TOML file describes it, for `invert` and `rates`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from elliptic import Box, EllipticFamily, Gaussian, Problem, block_modes, sine_modes
+from elliptic import Boundary, Box, EllipticFamily, Gaussian, Problem, block_modes, load_vectors, sine_modes
 from elliptic.elements import DOMAINS
 from elliptic.modes import stretched
 from elliptic.projection import safe_box
 from elliptic.refinement import Refinement
 from elliptic.space import Field, Space
+from iclpde.files.conditions import Conditions
 from iclpde.files.meshes import Domain, built_in_domain, read_domain
 from iclpde.files.output import PathLike, paths_among
 from iclpde.files.schema import MAX_COEFFICIENTS, Expansion, Keys, listed, read_toml, validated, where
@@ -63,6 +64,10 @@ class ProblemFile:
         self.noise_on, self.noise_level = self.keys.noise.on.strip().lower(), self.keys.noise.level
         self._load_mean, self._load_modes = self.formula(self.keys.loads.mean, "mean", "loads"), self._sines()
 
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(str(self.path), self.keys, self.domain.axis_names)
+
     @cached_property
     def family(self) -> EllipticFamily:
         return EllipticFamily.from_terms(self.domain.space, self.terms)
@@ -81,12 +86,19 @@ class ProblemFile:
         """How the mesh was read."""
         tagged = any(label.startswith("region ") for label in self.labels)
         regions = f", regions from {self.domain.regions.source}" if tagged else ""
-        return f"Read {self.domain.reading}{regions}."
+        counts = [f"{len(side.facets):,}" for side in self.domain.space.sides]
+        sides = f", boundary conditions on {' + '.join(counts)} facets" * bool(counts)
+        return f"Read {self.domain.reading}{regions}{sides}."
 
     @property
     def inputs(self) -> list[Path]:
         """Every file that the problem names, which no output may replace."""
-        entries = asdict(self.data).values()
+        data = asdict(self.data)
+        entries = [
+            data.pop("f"),
+            data.pop("new_f"),
+            *(item for entry in data.values() for item in listed(entry)),
+        ]
         names = [self.keys.mesh, *(e.get("file") if isinstance(e, dict) else e for e in entries)]
         return [self.path, *(self.locate(name) for name in paths_among(*names))]
 
@@ -139,8 +151,13 @@ class ProblemFile:
         return [stretched(mode, low, high) for mode in sine_modes(given, nodes.shape[1])]
 
     def _loads(self, space: Space) -> Gaussian:
-        modes = np.reshape([space.load(mode) for mode in self._load_modes], (-1, space.size))
-        return Gaussian(modes, space.load(self._load_mean))
+        """Each pair that the boundary data or point sources are listed for gives one more mode."""
+        modes = load_vectors(space, self._load_modes)
+        mean = load_vectors(space, self.conditions.shared([self._load_mean]))[0]
+        if count := self.conditions.listed_pairs():
+            shared = load_vectors(space, self.conditions.shared([0.0]))
+            modes = np.vstack([modes, load_vectors(space, self.conditions.loads((), count)) - shared])
+        return Gaussian(modes, mean)
 
     def _check_count(self, count: int) -> None:
         most = min(MAX_COEFFICIENTS, MAX_TABLE // self.domain.space.weights.size)
@@ -161,11 +178,15 @@ def read_problem(
     given = {key: value for key, value in data.items() if value is not None}
     keys = replace(keys, data=replace(keys.data, **given))
     cells, element = keys.cells if cells is None else cells, keys.element and keys.element.strip().upper()
+
+    def boundary(axis_names: str, tagged: Callable[[str, str], np.ndarray]) -> list[Boundary]:
+        return Conditions(str(path), keys, axis_names).boundary(tagged)
+
     if (name := str(keys.mesh).strip().lower()) in DOMAINS:
         cells = DEFAULT_CELLS[name] if cells is None else cells
-        return ProblemFile(path, keys, built_in_domain(name, cells, element), cells)
+        return ProblemFile(path, keys, built_in_domain(name, cells, element, boundary), cells)
     mesh = _locate(path, keys.mesh) if isinstance(keys.mesh, str | os.PathLike) else keys.mesh
-    domain = read_domain(mesh, element, tags or keys.tags)
+    domain = read_domain(mesh, element, tags or keys.tags, boundary)
     if cells is not None:
         raise InputError(f"{path}: `cells` is for built-in meshes, but the mesh is your own. Remove it.")
     return ProblemFile(path, keys, domain)

@@ -1,12 +1,14 @@
-"""The named groups of a mesh's cells, from its sets or from one of its arrays of tags."""
+"""The named groups of a mesh's cells and facets, from its sets or from one of its arrays of tags."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import meshio
 import numpy as np
+from scipy.spatial import KDTree
+from skfem.io.meshio import from_meshio
 
-from elliptic.arrays import Mask
+from elliptic.arrays import Indices, Mask
 from iclpde_errors import InputError
 
 MOST_TAGS = 1000
@@ -66,6 +68,22 @@ def regions_of(mesh: meshio.Mesh, dimension: int, tags: str | None, kept: Callab
         name = names.get(number, str(number))
         cells[str(number)] = tagged[name] = cells.setdefault(name, kept(arrays[key] == number))
     return Regions(cells, _tiling(tagged), f"the array {key!r}")
+
+
+def tagged_facets(mesh: meshio.Mesh, dimension: int, tags: str | None, name: str, where: str) -> Indices:
+    """The corners (facets, corners) of the facets with this tag, in a mesh whose cells have this dimension."""
+    saved = [key.removeprefix("skfem:b:") for key in mesh.cell_data if key.startswith("skfem:b:")]
+    if name in saved:  # scikit-fem marks the sides of cells, and numbers the nodes its own way
+        own = from_meshio(mesh)
+        corners = own.p.T[own.facets.T[own.boundaries[name]]]
+        return KDTree(mesh.points[:, : own.dim()]).query(corners)[1]
+    blocks = [block for block in mesh.cells if block.dim == dimension - 1 and len(block)]
+    groups = regions_of(mesh, dimension - 1, tags, lambda mask: mask) if blocks else Regions()
+    if not groups.rivals and name not in groups.cells:
+        known = ", ".join(map(repr, [*groups.cells, *saved])) or 'none: use `where`, such as "x < 0.001"'
+        raise InputError(f"{where}: the mesh has no boundary tag {name!r}. It has {known}.")
+    corners = 4 if blocks[0].type.startswith("quad") else dimension
+    return np.vstack([block.data[:, :corners] for block in blocks])[groups.select([name], where)[name]]
 
 
 def _groups(mesh: meshio.Mesh, dimension: int) -> tuple[dict[str, Mask], dict[str, np.ndarray]]:

@@ -38,6 +38,23 @@ class Loads(Section, frozen=True):
     mean: Formula = 0
 
 
+class BoundaryEntry(Section, frozen=True):
+    """A list has an item for each pair, and `new` then has one for each case to predict."""
+
+    where: Formula | None = None
+    tag: list[str | int] | str | int | None = None
+    value: Annotated[list[Formula], Meta(min_length=1)] | Formula | None = None
+    flux: Annotated[list[Formula], Meta(min_length=1)] | Formula | None = None
+    transfer: Formula | None = None
+    new: list[Formula] | Formula | None = None
+
+
+class PointEntry(Section, frozen=True):
+    at: list[float] | float
+    rate: Annotated[list[float], Meta(min_length=1)] | float
+    new: list[float] | float | None = None
+
+
 class Noise(Section, frozen=True):
     on: Annotated[str, Meta(pattern=r"^\s*[fuFU]\s*$")] = "f"
     level: Annotated[float, Meta(ge=0, le=1e300)] = 0.01
@@ -62,6 +79,7 @@ class Data(Section, frozen=True):
     f: Any = None
     u: Any = None
     sensors: Any = None
+    noise: Any = None
     new_f: Any = None
 
 
@@ -73,6 +91,8 @@ class Keys(Section, frozen=True):
     a: Expansion | None = None
     V: Expansion = Expansion()
     source: Expansion = Expansion()
+    boundary: list[BoundaryEntry] = []
+    point: list[PointEntry] = []
     loads: Loads = Loads()
     noise: Noise = Noise()
     data: Data = Data()
@@ -80,6 +100,7 @@ class Keys(Section, frozen=True):
 
 SECTIONS: dict[str, type[Section]] = {"": Keys, "loads": Loads, "noise": Noise, "data": Data}
 SECTIONS |= dict.fromkeys(("a", "V", "source"), Expansion)
+SECTIONS |= {"[boundary]": BoundaryEntry, "[point]": PointEntry}
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -100,13 +121,19 @@ def validated[S: Section](values: Mapping[str, Any], kind: type[S], source: str)
         return msgspec.convert(_in_lower_case(values, source), kind, strict=False)
     except msgspec.ValidationError as error:
         fault, _, at = str(error).partition(" - at ")
-        path = ["V" if name == "v" else name for name in re.findall(r"\.(\w+)", at)]
+        names = re.findall(r"\.(\w+)", at)
+        path = ["V" if name == "v" else name for name in names]
+        path[:1] = [f"[{name}]" if f"[{name}]" in SECTIONS else name for name in path[:1]]
         match fault.split("`"):
             case ["Object missing required field ", key, ""]:
                 message = f"{where(source, key, *path)} is missing."
             case ["Object contains unknown field ", key, *_]:
                 hint = _hint(key, SECTIONS[path[0]] if path else kind)
                 message = f"{where(source, key, *path)} is not a known key. {hint}"
+            case ["Expected ", "array", ", got ", "object", ""] if len(path) == 1:
+                message = (
+                    f"{source}: write [{path[0]}] with two pairs of brackets, since there may be several."
+                )
             case _:
                 message = f"{where(source, path[-1], *path[:-1])}: {fault.replace(' | null', '')}."
         raise InputError(message) from None
@@ -126,6 +153,8 @@ def _in_lower_case(values: Mapping[str, Any], source: str) -> dict[str, Any]:
     for key, value in values.items():
         if str(key).lower() in lowered:
             raise InputError(f"{where(source, key)} is given twice, in different letter case. Keep one.")
+        if isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value):
+            value = [_in_lower_case(item, source) if isinstance(item, Mapping) else item for item in value]
         lowered[str(key).lower()] = _in_lower_case(value, source) if isinstance(value, Mapping) else value
     return lowered
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from iclpde.files.arrays import SUFFIXES, as_numbers, open_arrays
+from iclpde.files.arrays import SUFFIXES, UNWRITTEN, as_numbers, open_arrays
+from iclpde.files.gaps import Gaps, with_nans, with_stand_ins
 from iclpde.files.layout import Layout
 from iclpde.files.numerals import is_missing, is_number
 from iclpde.files.output import PathLike
 from iclpde.files.sheets import LABEL, Sheet, read_sheet, sheet_in
-from iclpde.files.text import frame_lines
+from iclpde.files.text import frame_lines, read_lines
 from iclpde_errors import InputError
 
 ROW_NUMBERS = ("", "index", "row", "unnamed: 0")  # headings of a row's place in the file
@@ -86,19 +87,29 @@ def read_table(path: PathLike, **layout: Any) -> np.ndarray:
     return values
 
 
-def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] = ()) -> Table:
-    """From a path, a pandas table or an array. Only `wanted` columns, if any are named, must hold numbers."""
+def labelled_table(
+    given: Any, name: str, layout: Layout, wanted: Sequence[str] = (), gaps: Gaps = "none"
+) -> Table:
+    """From a path, a pandas table or an array. Only `wanted` columns, if any are named, must hold numbers.
+
+    Any `gaps` become NaN.
+    """
     if isinstance(given, str | os.PathLike) and Path(given).suffix.lower() in SUFFIXES:
-        name, given = str(given), _in_arrays(Path(given), layout.array)
+        name, given = str(given), _in_arrays(Path(given), layout.array, gaps != "none")
     if hasattr(given, "to_pandas") and np.ndim(given) < 3:  # xarray
         given = given.to_pandas()
     if isinstance(given, pd.DataFrame | pd.Series):
-        sheet = sheet_in(Path(name), frame_lines(pd.DataFrame(given)), "\t", "a data frame")
+        sheet = sheet_in(
+            Path(name), with_stand_ins(frame_lines(pd.DataFrame(given)), "\t", gaps), "\t", "a data frame"
+        )
     elif not isinstance(given, str | os.PathLike):
-        values = _as_table(given, name)
+        values = _as_table(given, name, gaps != "none")
         return Table(name, values, choices=(f"array {layout.array!r}" if layout.array else "an array",))
     else:
-        sheet = read_sheet(Path(given), layout)
+        lines, delimiter, choices = read_lines(Path(given), layout)
+        sheet = sheet_in(
+            Path(given), with_stand_ins(lines, delimiter, gaps), delimiter, choices, layout.decimal
+        )
 
     headers = [dict(zip(sheet.body.columns, cells, strict=True)) for cells in sheet.headers.values()]
     labels, numeric, chosen = {}, [], {*map(plain, wanted)}
@@ -116,7 +127,8 @@ def labelled_table(given: Any, name: str, layout: Layout, wanted: Sequence[str] 
             numeric.append(column)
     names = [[row[column] for column in numeric] for row in headers]
     lost, doubtful = _lost(sheet)
-    return Table(str(sheet.path), sheet.numbers(numeric), names, labels, (sheet.choices,), lost, doubtful)
+    values = sheet.numbers(numeric) if gaps == "none" else with_nans(sheet.numbers(numeric))
+    return Table(str(sheet.path), values, names, labels, (sheet.choices,), lost, doubtful)
 
 
 def as_labels(cells: Any) -> pd.Index:
@@ -203,7 +215,7 @@ def _lost(sheet: Sheet) -> tuple[str, bool]:
     return next(map(message, [*gaps, *empty, *below, *above]), ""), False
 
 
-def _in_arrays(path: Path, name: str | None) -> np.ndarray | pd.DataFrame:
+def _in_arrays(path: Path, name: str | None, gaps: bool = False) -> np.ndarray | pd.DataFrame:
     """With its coordinates as labels, if it is a NetCDF variable that has any."""
     with open_arrays(path) as arrays:
         coordinates = {a.key: a for a in arrays if any(a.key in other.dims for other in arrays)}
@@ -211,7 +223,7 @@ def _in_arrays(path: Path, name: str | None) -> np.ndarray | pd.DataFrame:
         if len(chosen) != 1:
             found = ", ".join(f"{array.name!r} {array.shape}" for array in arrays[:10]) or "nothing"
             raise InputError(f"{path} holds {found}, but a table is one array. Say which `array` to read.")
-        dims, values = chosen[0].dims, chosen[0].numbers()
+        dims, values = chosen[0].dims, _numbers(chosen[0].read(), f"{path}: {chosen[0].name!r}", gaps)
         labelled = coordinates.keys() & dims
         if values.ndim > 2 or not labelled:
             return values
@@ -219,7 +231,7 @@ def _in_arrays(path: Path, name: str | None) -> np.ndarray | pd.DataFrame:
         return pd.DataFrame(values, *map(labels.get, dims))
 
 
-def _as_table(given: Any, name: str) -> np.ndarray:
+def _as_table(given: Any, name: str, gaps: bool = False) -> np.ndarray:
     try:
         values = np.ma.atleast_1d(np.ma.asarray(given))
     except ValueError:
@@ -227,4 +239,11 @@ def _as_table(given: Any, name: str) -> np.ndarray:
     if values.ndim > 2:
         raise InputError(f"{name} has the shape {values.shape}, but a table has one or two axes.")
     values = values.astype(float).filled(np.nan) if np.ma.is_masked(values) else values.data
-    return as_numbers(values, name).reshape(len(values), -1)
+    return _numbers(values, name, gaps).reshape(len(values), -1)
+
+
+def _numbers(values: np.ndarray, name: str, gaps: bool) -> np.ndarray:
+    if not gaps or values.dtype.kind != "f":
+        return as_numbers(values, name)
+    missing = np.isnan(values) | (values == np.float64(UNWRITTEN))
+    return np.where(missing, np.nan, as_numbers(np.where(missing, 0, values), name))

@@ -12,7 +12,9 @@ from iclpde.files.problem import ProblemFile
 
 
 @one_thread()
-def field_mesh(problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -> meshio.Mesh:
+def field_mesh(
+    problem: ProblemFile, fit: Inversion, fields: dict[str, Array], predictions: Array
+) -> meshio.Mesh:
     """The user's nodes in their order, with the fields and predictions; and cell averages of a and V."""
     domain, family = problem.domain, problem.family
     nodes, point_data, cell_data = domain.space.cell_nodes.ravel(), {}, dict[str, list]()
@@ -20,7 +22,7 @@ def field_mesh(problem: ProblemFile, fit: Inversion, fields: dict[str, Array]) -
         point_data[part] = np.full(len(domain.points), np.nan)
         sums, counts = (np.bincount(nodes, weights)[: len(domain.rows)] for weights in (values.ravel(), None))
         point_data[part][domain.rows] = sums / counts  # where a field jumps, the mean of its sides
-    point_data |= {f"u_new_{k}": u for k, u in enumerate(domain.at_points(fit.predictions))}
+    point_data |= {f"u_new_{k}": u for k, u in enumerate(predictions.T)}
     for part, coefficient in [("a", family.a), ("V", family.V)]:
         means, stderr = cell_means(domain.space, coefficient, fit)
         cell_data |= {part: [means], f"{part}_stderr": [stderr]}

@@ -9,7 +9,6 @@ import pytest
 
 from conservation import cell_averages, solve
 from conservation.riemann import riemann_averages
-from conservation.sampling import on_intervals
 from iclpde.formula import FUNCTIONS, parse_formula
 from iclpde_errors import InputError
 
@@ -61,8 +60,7 @@ def test_bounds_hold_every_value(text):
     formula, (a, b) = parse_formula(text, "x"), np.sort(np.random.default_rng(0).uniform(-2, 2, (2, 200)), 0)
     values = formula(np.linspace(a, b, 500))
     defined = np.isfinite(values).all(axis=0)
-    with np.errstate(all="ignore"):
-        least, greatest = formula.interpret(on_intervals, (a, b))
+    least, greatest = formula.bounds((a, b))
     within = (least - 1e-8 <= values) & (values <= greatest + 1e-8)
     assert defined.any() and within[:, defined].all()
 

@@ -201,9 +201,12 @@ def test_the_number_of_nodes_tells_an_empty_row_from_a_gap(invert, square, capsy
     mesh, f, u = square
     lines = as_text(u[:, 0]).splitlines()
     assert_truth(invert(mesh + FAMILY + DATA, f=f[:, 0], u="\n".join([*lines[:40], "", *lines[40:]])))
-    for row, cell, found in [(40, "", "is empty"), (0, "", "is empty"), (0, "O", "holds 'O'")]:
-        invert(mesh + FAMILY + DATA, code=2, u="\n".join([*lines[:row], cell, *lines[row + 1 :]]))
-        assert f"row {row + 1}, column 1: the cell {found}" in capsys.readouterr().err
+    for row in (40, 0):
+        result = invert(mesh + FAMILY + DATA, u="\n".join([*lines[:row], "", *lines[row + 1 :]]))
+        assert_truth(result)
+        assert "with 1 gap" in result["reading"]
+    invert(mesh + FAMILY + DATA, code=2, u="\n".join(["O", *lines[1:]]))
+    assert "row 1, column 1: the cell holds 'O'" in capsys.readouterr().err
 
 
 def test_tables_may_have_a_row_per_pair(invert, square):
@@ -361,13 +364,6 @@ def test_data_from_the_mesh_itself_get_no_mesh_error(invert, square):
     assert errors_and_bars(result)[1].max() < 1e-7
 
 
-def test_error_bars_without_the_meshs_error_say_so(invert, capsys, monkeypatch):
-    monkeypatch.setattr("elliptic.mesh_error.MOST_TABLE", 0)
-    text, f, u = on_a_grid("square", 8, "P2")
-    assert invert(text, f=f, u=u)["mesh_error"]["kind"] == "unknown"
-    assert "error bars leave out the mesh's error" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize(
     ("grid", "V", "indefinite"),
     [
@@ -379,10 +375,10 @@ def test_error_bars_without_the_meshs_error_say_so(invert, capsys, monkeypatch):
 )
 def test_an_indefinite_operator_is_named(invert, grid, V, indefinite):
     text, f, u = on_a_grid(*grid, V=V)
-    notes = invert(text, f=f, u=u * np.random.default_rng(0).normal(1, 0.01, u.shape))["notes"]
-    named = re.search(r"from an indefinite operator.*V\[0\] = (\S+)\.$", notes[0])
-    assert bool(named) == indefinite
-    assert not named or (len(notes) == 1 and float(named[1]) == pytest.approx(V, rel=0.05))
+    result = invert(text, f=f, u=u * np.random.default_rng(0).normal(1, 0.01, u.shape))
+    assert result["model_check"]["cause"] == ("indefinite" if indefinite else None)
+    if indefinite:
+        assert float(re.search(r"V\[0\] = (\S+)\.$", result["notes"][0])[1]) == pytest.approx(V, rel=0.05)
 
 
 def test_mismatched_columns_are_not_blamed_on_an_indefinite_operator(invert):

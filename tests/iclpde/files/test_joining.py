@@ -94,8 +94,8 @@ def test_arrays_keep_their_labels_and_masks(tmp_path):
     for given in (labelled, tmp_path / "u.nc"):
         pairs = read_pairs(read_problem(problem, u=given, sensors=ALL[["id", "x", "y"]]))
         assert_allclose(pairs.observed, true_u(*pairs.sensors.T))
-    with pytest.raises(InputError, match="Gaps"):
-        read_pairs(read_problem(problem, u=np.ma.masked_equal(u, u[2, 1]), sensors=np.c_[X, Y]))
+    masked = read_pairs(read_problem(problem, u=np.ma.masked_equal(u, u[2, 1]), sensors=np.c_[X, Y]))
+    assert np.argwhere(np.isnan(masked.observed)).tolist() == [[1, 2]]
 
 
 def test_sensors_without_readings_are_left_out(tmp_path):

@@ -1,0 +1,149 @@
+"""The stages of a fit: outliers, the mesh's error, the model of the noise, and the model check."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elliptic.alternatives import explained
+from elliptic.arrays import Array
+from elliptic.family import EllipticFamily
+from elliptic.gauss_newton import Descent, descend, first_estimate
+from elliptic.instruments import InnerSolver
+from elliptic.mesh_error import Choice, closest
+from elliptic.misfit import Misfit
+from elliptic.model_check import ModelCheck, check_residual
+from elliptic.noise import Noise, unequal_noise
+from elliptic.observations import Observations
+from elliptic.outliers import outliers
+from elliptic.problem import Box
+from elliptic.projection import nominal
+from elliptic.smooth import Patterns
+from elliptic.source_noise import Measured, with_source_noise
+
+MOST_REFITS, MOST_ROUNDS = 5, 8
+NEGLIGIBLE = 1e-5  # a misfit this small beside the variation of u says nothing about the noise or the model
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    family: EllipticFamily
+    loads: Array
+    data: Observations
+    box: Box | None
+    solve: InnerSolver
+
+    def without_outliers(self) -> Descent:
+        """The fit under the stated noise, or else white noise, repeated without any values far out of line."""
+        data, start = self.data, nominal(self.family, self.box)
+        left_out = np.zeros(data.values.shape, bool)
+        for _ in range(1 + MOST_REFITS):
+            noise = Noise(data.weights * ~left_out, least=float(data.stated))
+            plain = Misfit(self.family, self.loads, data, noise, start)
+            fit = descend(first_estimate(plain, self.box, self.solve), self.box, self.solve)
+            previous, left_out = left_out, outliers(data.given, fit.misfit.model, data.places)
+            if np.array_equal(left_out, previous):
+                break
+        return fit
+
+    def best(
+        self, plain: Descent, defects: list[Array], rough: bool, f: Measured | None
+    ) -> tuple[Choice, ModelCheck]:
+        """The fit to u, or to u less one of the mesh's `defects`, under the noise that its residual shows.
+
+        If the model then fails its check, what looked like noise is not, and the fit under the first noise is kept.
+        """
+        versions = [self.data, *(replace(self.data, values=self.data.values - defect) for defect in defects)]
+        fits = self._alike(plain, versions)
+        first = closest(fits[0], fits[1:], rough)
+        choice, check = self._checked(first, versions, f)
+        if not check.passed and rough and choice.error.kind == "absent":  # a rough defect may just fit badly
+            first = closest(fits[0], fits[1:], rough, may_be_absent=False)
+            choice, check = self._checked(first, versions, f)
+        if check.passed:
+            return choice, check
+        return first, replace(check, cause=self._check(closest(first.fit, [], rough)).cause or check.cause)
+
+    def _checked(
+        self, choice: Choice, versions: list[Observations], f: Measured | None
+    ) -> tuple[Choice, ModelCheck]:
+        doubt = choice.doubt / np.median(self.data.weights[self.data.seen]) + self._negligible(choice.fit)
+        fit, patterns = self._with_noise(choice.fit, f, doubt)
+        if fit is not choice.fit:
+            plain, *corrected = self._alike(fit, versions)
+            choice = closest(
+                plain, corrected, choice.rough, not choice.rough or choice.error.kind == "absent"
+            )
+        return choice, self._check(choice, patterns)
+
+    def _check(self, choice: Choice, patterns: Patterns | None = None) -> ModelCheck:
+        misfit, freedom = choice.fit.misfit, choice.fit.freedom
+        whitened, weights = misfit.whitened, misfit.noise.weights
+        defect = choice.plain.misfit.whitened - choice.corrected.misfit.whitened
+        if choice.error.shift is not None and defect.any():  # at a singularity, more of the same is left
+            whitened = whitened - np.clip(np.vdot(defect, whitened) / np.vdot(defect, defect), -2, 2) * defect
+            freedom -= 1
+        doubt = choice.doubt + self._negligible(choice.fit) * np.median(weights[weights > 0])
+        parts = (
+            explained(misfit, patterns or Patterns(misfit), whitened)
+            if np.linalg.norm(whitened) > doubt
+            else {}
+        )
+        return check_residual(
+            whitened,
+            weights,
+            self.data.places,
+            freedom,
+            explained=parts,
+            doubt=doubt,
+            stated=self.data.stated,
+        )
+
+    def _alike(self, fit: Descent, versions: list[Observations]) -> list[Descent]:
+        """The fit to each version of the data, under this fit's noise."""
+        return [
+            fit
+            if data is fit.misfit.data
+            else descend(replace(fit.misfit, data=data), self.box, self.solve, fit.gram)
+            for data in versions
+        ]
+
+    def _with_noise(self, fit: Descent, f: Measured | None, doubt: float) -> tuple[Descent, Patterns | None]:
+        """Alternate between the noise and z, and return any patterns that belong to the last z.
+
+        `doubt` is the norm of a misfit that may be the mesh's, and so is no evidence about the noise.
+        """
+        given, patterns = fit.misfit.noise, None
+        used = given.weights > 0
+        for _ in range(MOST_ROUNDS if fit.freedom > 1 and np.linalg.norm(fit.misfit.residual) > doubt else 0):
+            misfit, noise = fit.misfit, given
+            if not self.data.stated:
+                spare = misfit.spare(fit.gram)
+                on_u = misfit.whitened[:, : used.shape[1]] / np.where(used, misfit.noise.weights, 1)
+                squares = on_u**2 + spare * doubt**2 / used.sum()
+                variance, depends_on, widening = unequal_noise(
+                    squares, spare, np.nan_to_num(misfit.model) * used
+                )
+                noise = Noise(used / np.sqrt(variance), depends_on=depends_on, widening=widening)
+            if f is not None:
+                noise = with_source_noise(noise, misfit, patterns := Patterns(misfit), f, doubt)
+            if _same(noise, misfit.noise):
+                break
+            fit, patterns = descend(replace(misfit, noise=noise), self.box, self.solve), None
+        return fit, patterns
+
+    def _negligible(self, fit: Descent) -> float:
+        u = self.data.given[fit.misfit.noise.weights > 0]
+        return float(NEGLIGIBLE * np.linalg.norm(u - u.mean()) + 1e-10 * np.linalg.norm(u))
+
+
+def _same(one: Noise, other: Noise) -> bool:
+    """To within a tenth. The scale counts only if there is noise on f."""
+    used = one.weights > 0
+    changes = np.log(one.weights[used] / other.weights[used])
+    if one.source and other.source:
+        return bool(
+            changes.std() < 0.1 and abs(changes.mean() + np.log(one.source.sigma / other.source.sigma)) < 0.2
+        )
+    return bool(
+        changes.std() < 0.1 and one.depends_on[:1] == other.depends_on[:1] and one.source is other.source
+    )
