@@ -50,6 +50,7 @@ KINDS: dict[str, tuple[Callable, Callable | None]] = {
     "by-place": (lambda rng, u, x: white(rng, u, 0.1) * (0.1 + x[:, 0]), None),
     "by-pair": (lambda rng, u, x: white(rng, u, 0.05) * rng.lognormal(0, 0.7, (len(u), 1)), None),
     "gaps": (lambda rng, u, x: np.where(rng.random(u.shape) < 0.3, np.nan, white(rng, u, 0.05)), None),
+    "exact-table": (lambda rng, u, x: white(rng, u, 0.05), lambda rng, f: 0.0),
     "f": (lambda rng, u, x: 0.0, lambda rng, f: white(rng, f, 0.1)),
     "f-and-u": (lambda rng, u, x: white(rng, u, 0.05), lambda rng, f: white(rng, f, 0.1)),
     "both-proportional": (

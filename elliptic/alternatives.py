@@ -1,7 +1,6 @@
 """Ways in which a model may be wrong, each as a few further unknowns, and how much of the residual each explains."""
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +8,7 @@ from scipy import sparse
 from elliptic.arrays import Array
 from elliptic.elements import FiniteElements
 from elliptic.misfit import Misfit
+from elliptic.recovery import polynomials
 from elliptic.smooth import Patterns
 
 DEGREES = {1: (5, 3), 2: (3, 2), 3: (2, 1)}  # by dimension: of the polynomials added to a, and to the rest
@@ -82,7 +82,7 @@ def _changes(misfit: Misfit, volumes: Array) -> dict[str, Change]:
     family, space = misfit.family, misfit.family.space
     if not isinstance(space, FiniteElements):
         return {}
-    for_a, modes = (_polynomials(space.nodes, degree)[:, None] for degree in DEGREES[space.dimension])
+    for_a, modes = (polynomials(space.nodes, degree)[:, None] for degree in DEGREES[space.dimension])
     A = family.matrix(misfit.z)
     sums, diagonal = A @ np.ones(space.size), A.diagonal()
     links = A - sparse.diags_array(diagonal)
@@ -90,7 +90,7 @@ def _changes(misfit: Misfit, volumes: Array) -> dict[str, Change]:
     to_given = beside_given * sums  # how strongly each node is tied to those where u is given
     areas = [side.integrals(1.0)[space.interior] for side in space.sides if not side.is_dirichlet]
     area = np.sum([0 * volumes, *areas], axis=0)
-    x = _polynomials(space.nodes, 1)[1:]
+    x = polynomials(space.nodes, 1)[1:]
     faces = np.vstack([x, -x]).argmax(0) == np.arange(2 * len(x))[:, None]  # of the bounding box, the nearest
     by_face = np.vstack([faces, faces * np.sum(x**2, 0)])[:, None]
     lifting = space.lifting(family.a(misfit.z).reshape(space.weights.shape))
@@ -122,9 +122,3 @@ def _changes(misfit: Misfit, volumes: Array) -> dict[str, Change]:
     if areas:
         changes["boundary flux"] = lambda u, _: np.vstack([modes * (area * u), modes * (area + 0 * u)])
     return changes
-
-
-def _polynomials(points: Array, degree: int) -> Array:
-    """The monomials (count, points) up to this degree, in coordinates that run from -1 to 1."""
-    x = [np.ones(len(points)), *(2 * (points - points.min(0)) / np.ptp(points, axis=0).clip(1e-300) - 1).T]
-    return np.array([np.prod(factors, axis=0) for factors in combinations_with_replacement(x, degree)])

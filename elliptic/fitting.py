@@ -21,6 +21,7 @@ from elliptic.smooth import Patterns
 from elliptic.source_noise import Measured, with_source_noise
 
 MOST_REFITS, MOST_ROUNDS = 5, 8
+UNMODELLED = 0.1  # the most variance, beside that of u's noise, that noise on f may leave in other patterns
 NEGLIGIBLE = 1e-5  # a misfit this small beside the variation of u says nothing about the noise or the model
 
 
@@ -88,10 +89,11 @@ class Fitter:
             if np.linalg.norm(whitened) > doubt
             else {}
         )
+        places = self.data.places if misfit.noise.patterns is None else None
         return check_residual(
             whitened,
             weights,
-            self.data.places,
+            places,
             freedom,
             explained=parts,
             doubt=doubt,
@@ -121,7 +123,7 @@ class Fitter:
                 on_u = misfit.whitened[:, : used.shape[1]] / np.where(used, misfit.noise.weights, 1)
                 squares = on_u**2 + spare * doubt**2 / used.sum()
                 variance, depends_on, widening = unequal_noise(
-                    squares, spare, np.nan_to_num(misfit.model) * used
+                    squares, spare, np.nan_to_num(misfit.model) * used, self.data.places
                 )
                 noise = Noise(used / np.sqrt(variance), depends_on=depends_on, widening=widening)
             if f is not None:
@@ -129,7 +131,16 @@ class Fitter:
             if _same(noise, misfit.noise):
                 break
             fit, patterns = descend(replace(misfit, noise=noise), self.box, self.solve), None
-        return fit, patterns
+        noise = fit.misfit.noise
+        if not (noise.source and noise.source.beyond):
+            return fit, patterns
+        # Noise on f reaches rougher patterns too. They are left out, or if it is slight, it counts as noise on u.
+        unmodelled = noise.source.beyond * noise.weights**2
+        if np.median(unmodelled[used]) > UNMODELLED:
+            noise = replace(noise, patterns=noise.source.patterns)
+        else:
+            noise = replace(noise, weights=noise.weights / np.sqrt(1 + unmodelled), least=1.0)
+        return descend(replace(fit.misfit, noise=noise), self.box, self.solve), None
 
     def _negligible(self, fit: Descent) -> float:
         u = self.data.given[fit.misfit.noise.weights > 0]

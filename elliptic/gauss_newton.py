@@ -46,7 +46,7 @@ class Descent:
     @property
     def freedom(self) -> int:
         """The number of values less that of the fitted directions."""
-        return int(np.count_nonzero(self.misfit.noise.weights)) - self.information.root.shape[1]
+        return self.misfit.noise.count - self.information.root.shape[1]
 
     @property
     def variance(self) -> float:
@@ -65,7 +65,7 @@ def descend(misfit: Misfit, box: Box | None, solve: InnerSolver, gram: Array | N
     round_off = ROUND_OFF**2 * float(np.nansum((weights * misfit.data.given) ** 2))
     fresh, gram = True, misfit.gram() if gram is None else gram
     for _ in range(MOST_STEPS):
-        start, pull, weight = misfit.z, misfit.gradient, misfit.squared / np.count_nonzero(weights)
+        start, pull, weight = misfit.z, misfit.gradient, misfit.squared / misfit.noise.count
         prior, prior_pull = _prior(family, start)
         a = family.a(start)
         floors = [*box_floors(box), (family.a, np.clip(1e-9 * a.mean(), a / 5, a))]

@@ -1,7 +1,7 @@
 """The misfit between a model's solutions and observed values under a model of the noise, and its derivatives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,10 @@ class Misfit:
     data: Observations
     noise: Noise
     z: Array
+    _inverses: dict[int, Array] = field(
+        default_factory=dict, init=False
+    )  # small matrices, kept for each pair
+    _projectors: dict[int, Array] = field(default_factory=dict, init=False)
 
     @property
     def solver(self) -> Solver:
@@ -61,7 +65,7 @@ class Misfit:
 
     def whiten(self, pair: int, rows: Array) -> Array:
         """[W r - B c, c] for each row r. The inner products of the results are those under C^-1."""
-        rows = rows * self.noise.weights[pair]
+        rows = self._weighted(pair, rows)
         if self.noise.source is None:
             return rows
         B, inverse = self._source_effects(pair)
@@ -129,6 +133,15 @@ class Misfit:
         adjoints = solver(dense(probe))
         return lambda loads: loads @ adjoints.T
 
+    def _weighted(self, pair: int, rows: Array) -> Array:
+        weights, patterns = self.noise.weights[pair], self.noise.patterns
+        if patterns is None:
+            return rows * weights
+        basis = patterns * weights
+        if pair not in self._projectors:
+            self._projectors[pair] = np.linalg.pinv(basis @ basis.T, hermitian=True, rtol=1e-10)
+        return (rows * weights) @ basis.T @ self._projectors[pair] @ basis
+
     @cached_property
     def _source_solutions(self) -> Array:
         assert self.noise.source
@@ -137,18 +150,10 @@ class Misfit:
     def _source_effects(self, pair: int) -> tuple[Array, Array]:
         """B^T and (I + B^T B)^-1."""
         assert self.noise.source
-        B = (
-            self.noise.source.roots[pair]
-            @ self.data.observe(self._source_solutions)
-            * self.noise.weights[pair]
-        )
+        B = self._weighted(pair, self.noise.source.roots[pair] @ self.data.observe(self._source_solutions))
         if pair not in self._inverses:
             self._inverses[pair] = np.linalg.inv(np.eye(len(B)) + B @ B.T)
         return B, self._inverses[pair]
-
-    @cached_property
-    def _inverses(self) -> dict[int, Array]:
-        return {}
 
     @cached_property
     def mended_solutions(self) -> Array:

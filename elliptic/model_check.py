@@ -39,7 +39,7 @@ class ModelCheck:
 def check_residual(
     whitened: Array,
     weights: Array,
-    places: Array,
+    places: Array | None,
     freedom: float,
     *,
     explained: Mapping[str, Sequence[tuple[float, int]]] | None = None,
@@ -49,16 +49,17 @@ def check_residual(
     """`whitened` (pairs, places or more) is the residual times its `weights`, and has `freedom` degrees of freedom.
 
     `explained` has, for some causes, parts of its squared norm that so many further unknowns would remove. Each
-    gets an F test. So do offsets of the sensors; neighbours are tested for correlation, and the size against any
-    `stated` noise. Bonferroni's bound joins them. A misfit of the norm `doubt` is forgiven in each.
+    gets an F test. If there are `places`, so do their offsets, and neighbours are tested for correlation. The size is
+    tested against any `stated` noise. Bonferroni's bound joins them. A misfit of the norm `doubt` is forgiven.
     """
-    total, residual = float(np.sum(whitened**2)), whitened[:, : len(places)]
+    total, residual = float(np.sum(whitened**2)), whitened[:, : weights.shape[1]]
     if freedom < 1 or total <= doubt**2:
         return ModelCheck(True, 1.0)
     strength = np.sum(weights**2, 0)
     offsets = np.sum(weights * residual, 0)[strength > 0] ** 2 / strength[strength > 0]
     p_values, scores = {}, {}
-    for cause, trials in {**(explained or {}), "sensors": [(offsets.sum(), len(offsets))]}.items():
+    shared = {} if places is None else {"sensors": [(offsets.sum(), len(offsets))]}
+    for cause, trials in {**(explained or {}), **shared}.items():
         part, count = np.transpose(trials)
         if (possible := (count > 0) & (count <= freedom - 1)).any():
             part, count = part[possible], count[possible]
@@ -70,7 +71,7 @@ def check_residual(
             scores[cause] = np.max(
                 freedom * np.log(total / (left + 1e-3 * total)) - count * np.log(max(freedom, 100))
             )
-    if len(places) > 1:
+    if places is not None and len(places) > 1:
         products = np.prod(residual[:, _neighbours(places)], axis=1)
         p_values["smooth"] = ndtr((2 * doubt**2 - products.sum()) / (np.linalg.norm(products) or np.inf))
     if stated:

@@ -1,13 +1,15 @@
 """The model of the noise, and how the variance of u's noise differs from value to value, as the residual shows it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from elliptic.arrays import Array
+from elliptic.recovery import polynomials
 
 EVIDENCE = 6.0  # the gain in twice the log-likelihood that each further parameter must bring
-MOST_LEVELS, EM_STEPS = 4, 40
+MOST_LEVELS, EM_STEPS, SCORING_STEPS = 4, 40, 10
 MOST_SAMPLES = 20_000  # values or groups from which a few parameters are estimated
 RATIOS = 10 ** np.arange(
     -0.5, 4.1, 0.5
@@ -19,13 +21,16 @@ GROUPS = {"sensor": (0,), "pair": (1,), "value": ()}  # the axes along which eac
 class SourceNoise:
     """The error in the load of pair i is c @ roots[i] @ loads, for a standard normal c. `sigma` is its rms in f.
 
-    `freedom` is the number of values that it was in effect measured from.
+    `freedom` is the number of values that it was in effect measured from. `beyond` is the largest variance that it
+    gives u in a pattern that `loads` do not reach. They do reach `patterns`.
     """
 
     loads: Array
     roots: Array
     sigma: float
     freedom: float
+    beyond: float
+    patterns: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,8 @@ class Noise:
     """`weights` (pairs, places) is one over the deviation of the noise on u, and 0 for a value that is not used.
 
     The residual gives their common scale, but it is at least `least`. `depends_on` names what the deviation was found
-    to vary with, and `widening` is the factor on variances that pays for having estimated that.
+    to vary with, and `widening` is the factor on variances that pays for having estimated that. If there are
+    `patterns` (count, places), the fit sees only the parts of u along them.
     """
 
     weights: Array
@@ -41,6 +47,16 @@ class Noise:
     least: float = 0.0
     depends_on: tuple[str, ...] = ()
     widening: float = 1.0
+    patterns: Array | None = None
+
+    @property
+    def count(self) -> int:
+        """Of the numbers that are fitted."""
+        return int(
+            np.count_nonzero(self.weights, axis=1)
+            .clip(max=None if self.patterns is None else len(self.patterns))
+            .sum()
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +68,22 @@ class Factor:
     widening: float = 1.0
 
 
-def unequal_noise(squares: Array, spare: Array, u: Array) -> tuple[Array, tuple[str, ...], float]:
+def unequal_noise(
+    squares: Array, spare: Array, u: Array, places: Array
+) -> tuple[Array, tuple[str, ...], float]:
     """The variance of each value, what it depends on, and the widening, from squared residuals (pairs, places).
 
     A square has the expectation `spare` times the variance. The variance is a product of factors: one that grows
-    with u^2, and levels by sensor, by pair and by single value. The best is taken while any pays its price.
+    with u^2, a smooth one in space, and levels by sensor, by pair and by single value.
+    The best is taken while any pays its price.
     """
     variance, widening, taken = np.full(squares.shape, squares.sum() / spare.sum()), 1.0, list[str]()
-    while names := [name for name in ("u", *GROUPS) if name not in taken]:
-        scaled = squares / variance
-        factors = {
-            name: _growing(scaled, spare, u) if name == "u" else _by_group(scaled, spare, GROUPS[name])
-            for name in names
-        }
-        name = max(names, key=lambda name: factors[name].gain)
+    fits = {"u": partial(_growing, u=u), "place": partial(_smooth, places=places)}
+    fits |= {name: partial(_by_group, axes=axes) for name, axes in GROUPS.items()}
+    while factors := {
+        name: fit(squares / variance, spare) for name, fit in fits.items() if name not in taken
+    }:
+        name = max(factors, key=lambda name: factors[name].gain)
         if factors[name].gain <= 0:
             break
         variance, widening = variance * factors[name].variance, widening * factors[name].widening
@@ -84,6 +102,22 @@ def _growing(squares: Array, spare: Array, u: Array) -> Factor:
     return Factor(
         levels[best + 1] * (1 + RATIOS[best] * sizes), deviances[0] - deviances[best + 1] - EVIDENCE
     )
+
+
+def _smooth(squares: Array, spare: Array, places: Array) -> Factor:
+    """The exponential of a polynomial, by Fisher scoring."""
+    best, sample = Factor(np.ones(1), 0.0), _sample(len(places))
+    s, n = squares.sum(0)[sample], spare.sum(0)[sample]
+    for degree in (1, 2):
+        terms = polynomials(places, degree)
+        X, logs = terms[:, sample], np.zeros(len(terms))
+        inverse, single = np.linalg.pinv(X * n @ X.T), n.sum() * (1 + np.log(s.sum() / n.sum()))
+        for _ in range(SCORING_STEPS):
+            step = inverse @ X @ (s * np.exp(-logs @ X) - n)
+            logs += step / max(1, abs(step @ X).max())
+        gain = single - s @ np.exp(-logs @ X) - n @ (logs @ X) - EVIDENCE * (len(terms) + 1) / 2
+        best = Factor(np.exp(logs @ terms), gain) if gain > best.gain else best
+    return best
 
 
 def _by_group(squares: Array, spare: Array, axes: tuple[int, ...]) -> Factor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 from scipy import sparse
@@ -41,6 +41,12 @@ def extrapolation(nodes: Array, points: Array, degree: int) -> sparse.csr_array:
     at_centre = _polynomial_fits(local, np.ones(patches.shape), degree)[1][:, 0]
     starts = np.arange(len(points) + 1) * count
     return sparse.csr_array((at_centre.ravel(), patches.ravel(), starts), shape=(len(points), len(nodes)))
+
+
+def polynomials(points: Array, degree: int) -> Array:
+    """The monomials (count, points) up to this degree, in coordinates that run from -1 to 1."""
+    x = [np.ones(len(points)), *(2 * (points - points.min(0)) / np.ptp(points, axis=0).clip(1e-300) - 1).T]
+    return np.array([np.prod(factors, axis=0) for factors in combinations_with_replacement(x, degree)])
 
 
 def _polynomial_fits(local: Array, present: Array, degree: int) -> tuple[Indices, Array]:

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import cg
+from scipy.sparse.linalg import cg, norm
+from scipy.spatial import KDTree
 
 from elliptic.arrays import Array, Matrix
 from elliptic.elements import FiniteElements
@@ -17,12 +18,12 @@ from elliptic.recovery import extrapolation
 from elliptic.smooth import Patterns
 from elliptic.space import Space
 
-EVIDENCE = (
-    2.0  # the gain in twice the log-likelihood that noise on f must bring, and again any shape but the first
-)
+# In twice the log-likelihood: what noise on f must gain, as must any shape but the first; and what it is granted if
+# it is as large as the table is rough.
+EVIDENCE, HINT = 2.0, 4.0
 MOST_PAIRS, MOST_VALUES = 16, 400_000  # from which it is measured
 SAMPLED_NODES = 200
-MARGIN = 1.5  # on the roughness, which a sample measures
+SPREAD = 0.15  # of the logarithm of the roughness about that of the noise which causes it
 RATIOS = 10 ** np.arange(
     -1, 7.1, 0.25
 )  # of the variance from f to that on u, in the pattern where it is greatest
@@ -42,7 +43,7 @@ class Measured:
 
     @cached_property
     def roughness(self) -> float:
-        """The most noise that f can have: noise would keep it this far from local polynomials."""
+        """The level of noise that would keep f as far from local polynomials as it is. f cannot have much more."""
         space = self.space
         if not isinstance(space, FiniteElements):
             return np.inf
@@ -52,12 +53,16 @@ class Measured:
             f = np.array([cg(self.mass, load[: space.size], M=scaling)[0] for load in self.loads[pairs]])
         else:
             f, nodes = self.table[pairs], space.all_nodes[: self.table.shape[1]]
-        spread = np.random.default_rng(0).permutation(len(nodes))[:SAMPLED_NODES]
-        sample = np.union1d(spread, abs(f).argmax(1))
+        free = np.arange(len(nodes)) if self.table is None else space.interior[space.interior < len(nodes)]
+        sample = np.random.default_rng(0).permutation(free)[:SAMPLED_NODES]
+        sample = np.union1d(sample, abs(f).argmax(1))  # a narrow source may hold all the noise
         misses = extrapolation(nodes, nodes[sample], 4 - (space.dimension == 3))
         misses -= sparse.eye_array(len(nodes), format="csr")[sample]
-        level = np.linalg.norm(misses @ f.T) / (np.linalg.norm(misses.data) or np.nan) / np.sqrt(len(f))
-        return float(np.nan_to_num(MARGIN * level * np.sqrt(max(1, space.size / len(nodes))), nan=np.inf))
+        gains = norm(misses, axis=1)
+        if not len(free) or gains.min() < 1e-6:  # the polynomials pass through so few nodes
+            return np.inf
+        level = np.sqrt(np.mean((misses @ f.T / gains[:, None]) ** 2))
+        return float(level * np.sqrt(max(1, space.size / len(free))))
 
     def shapes(self, volume: float) -> list[tuple[Matrix, Array]]:
         """Matrices from the noise to the loads, each with the noise's sizes (pairs or 1, nodes or 1), of rms 1.
@@ -67,8 +72,13 @@ class Measured:
         same = np.ones((1, 1))
         if self.table is None or not isinstance(self.space, FiniteElements):
             return [(self.mass, same), (volume * sparse.eye_array(self.space.size), same)]
-        f = abs(at_all_nodes(self.space, self.table)[:, self.space.interior])
-        sizes = [np.sqrt(np.mean(f**2, 1, keepdims=True)), f] if f.any() else []
+        squares = at_all_nodes(self.space, self.table)[:, self.space.interior] ** 2
+        # A value's size is judged by its neighbours', or its own noise would set its weight and bias the fit.
+        nodes = self.space.nodes
+        near = KDTree(nodes).query(nodes, range(2, 2 * nodes.shape[1] + 2))[1] % len(nodes)
+        sizes = [np.sqrt(squares.mean(1, keepdims=True)), np.sqrt(squares[:, near].mean(-1))] * bool(
+            squares.any()
+        )
         return [(self.mass, same), *((self.mass, size / np.sqrt(np.mean(size**2))) for size in sizes)]
 
 
@@ -78,7 +88,12 @@ def with_source_noise(noise: Noise, misfit: Misfit, patterns: Patterns, f: Measu
     It must explain more of u than `doubt`, the norm of what the mesh may get wrong.
     """
     weights, volume = noise.weights, float(np.sqrt(np.mean(patterns.volumes**2)))
-    reach = np.linalg.norm(patterns.adjoints * patterns.volumes) * np.sqrt(len(weights)) * f.roughness
+    reach = (
+        np.linalg.norm(patterns.adjoints * patterns.volumes)
+        * np.sqrt(len(weights))
+        * f.roughness
+        * np.exp(3 * SPREAD)
+    )
     if reach <= doubt or reach * weights.max() < 0.3 * np.sqrt(len(weights)):
         return noise
     count = min(MOST_PAIRS, max(2, MOST_VALUES // weights.shape[1]))
@@ -103,19 +118,20 @@ def with_source_noise(noise: Noise, misfit: Misfit, patterns: Patterns, f: Measu
             responses = misfit.data.observe(misfit.solver(loads))
         sampled = _roots(directions, sizes[pairs % len(sizes)])
         effects = [R @ responses * weights[i] for i, R in zip(pairs, sampled, strict=True)]
-        gain, level, scale, counted = _likeliest(
-            effects, rows, freedom, f.roughness, known=misfit.data.stated
-        )
-        gain -= EVIDENCE * (1 + (k > 0))
+        gain, level, scale, counted = _likeliest(effects, rows, freedom, f, known=misfit.data.stated)
+        gain -= EVIDENCE * (k > 0)
         if gain > most and level * np.linalg.norm(responses) * np.sqrt(len(weights)) > doubt:
             roots = np.broadcast_to(level * _roots(directions, sizes), (len(weights), *[len(loads)] * 2))
-            # What the patterns leave out counts as noise on u, as large as in the last of them.
-            left = 0.0 if patterns.complete else np.linalg.eigvalsh(responses @ responses.T)[0].clip(0)
-            left = left * level**2 * np.mean(sizes**2, 1, keepdims=True)
-            source = SourceNoise(loads, roots, level, counted * len(weights) / len(pairs))
-            best = replace(
-                noise, weights=weights / np.sqrt(scale + left * weights**2), source=source, least=1.0
+            # The last patterns are found only roughly, so an earlier one stands for those that are left out.
+            beyond = (
+                np.linalg.eigvalsh(responses @ responses.T)[len(loads) // 4]
+                * level**2
+                * (not patterns.complete)
             )
+            source = SourceNoise(
+                loads, roots, level, counted * len(weights) / len(pairs), beyond, patterns.basis
+            )
+            best = replace(noise, weights=weights / np.sqrt(scale), source=source)
             most = gain
     return best
 
@@ -129,7 +145,7 @@ def _roots(directions: Array, sizes: Array) -> Array:
 
 
 def _likeliest(
-    effects: list[Array], rows: list[Array], freedom: int, most: float, known: bool
+    effects: list[Array], rows: list[Array], freedom: int, f: Measured, known: bool
 ) -> tuple[float, float, float, float]:
     """The gain in twice the log-likelihood, the level of f's noise, the variance of u's, and the values counted.
 
@@ -149,16 +165,23 @@ def _likeliest(
     if not len(values):
         return 0.0, 0.0, 1.0, 0.0
 
+    def price(level: float) -> float:
+        above = np.log(level / f.roughness) / SPREAD if 0 < f.roughness < np.inf else -np.inf
+        if f.table is None:
+            return EVIDENCE + max(above, 0) ** 2
+        return above**2 - HINT if above > 0 else min(above**2 - HINT, EVIDENCE)
+
     def deviance(ratio: float) -> tuple[float, float]:
         squares = outside + coordinates / (1 + ratio * values) @ coordinates.T
         *pivots, residual = np.diag(np.linalg.cholesky(squares)) ** 2
         variance = 1.0 if known else residual / freedom
         fit = np.sum(np.log1p(ratio * values)) + np.sum(np.log(pivots)) + freedom * np.log(variance)
-        return fit + residual / variance if ratio * variance <= most**2 else np.inf, variance
+        return fit + residual / variance + (price(np.sqrt(ratio * variance)) if ratio else 0), variance
 
     ratios = RATIOS / values.max()
     coarse = min(ratios, key=deviance)
     ratio = min(coarse * 10 ** np.linspace(-0.2, 0.2, 9), key=deviance)
     least, variance = deviance(ratio)
-    counted = np.sum((ratio * values / (1 + ratio * values)) ** 2)
-    return deviance(0.0)[0] - least, float(np.sqrt(ratio * variance)), variance, float(counted)
+    level = float(np.sqrt(ratio * variance))
+    counted = np.sum((ratio * values / (1 + ratio * values)) ** 2) + (price(level) < 0) / (2 * SPREAD**2)
+    return deviance(0.0)[0] - least, level, variance, float(counted)

@@ -20,6 +20,7 @@ MESH_ERRORS = {
 }
 DEPENDENCES = {
     "u": "grows with u",
+    "place": "varies in space",
     "sensor": "differs by sensor",
     "pair": "differs by pair",
     "value": "has heavy tails",
