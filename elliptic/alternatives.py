@@ -49,7 +49,7 @@ def explained(misfit: Misfit, patterns: Patterns, whitened: Array) -> dict[str, 
         spans = [_span(some, beside=fitted) for some in (unknowns, *unknowns[:, None])]
         parts[cause] = [(float(np.sum((span @ residual) ** 2)), len(span)) for span in spans]
     for cause in shapes:
-        span = sparse.block_diag([_span(block) for block in rows[cause]], format="csr")
+        span = sparse.block_diag([sparse.coo_array(_span(block)) for block in rows[cause]], format="csr")
         # With z fitted again: `overlaps` are the cosines of the angles between the two spans.
         directions, overlaps, _ = np.linalg.svd(span @ fitted.T, full_matrices=False)
         along, apart = span @ residual, overlaps < 1 - INDEPENDENT

@@ -9,9 +9,9 @@ from elliptic.arrays import Array
 from elliptic.family import EllipticFamily
 from elliptic.gauss_newton import Descent, descend, first_estimate
 from elliptic.instruments import InnerSolver
-from elliptic.mesh_error import Choice, closest
+from elliptic.mesh_error import Choice, Found, closest
 from elliptic.misfit import Misfit
-from elliptic.model_check import ModelCheck, check_residual
+from elliptic.model_check import ModelCheck, check_residual, either
 from elliptic.noise import Noise, unequal_noise
 from elliptic.observations import Observations
 from elliptic.outliers import outliers
@@ -46,37 +46,42 @@ class Fitter:
                 break
         return fit
 
-    def best(
-        self, plain: Descent, defects: list[Array], rough: bool, f: Measured | None
-    ) -> tuple[Choice, ModelCheck]:
-        """The fit to u, or to u less one of the mesh's `defects`, under the noise that its residual shows.
+    def best(self, plain: Descent, found: Found, f: Measured | None) -> tuple[Choice, ModelCheck]:
+        """The fit to u, or to u less a defect of the mesh, under the noise that its residual shows.
 
         If the model then fails its check, what looked like noise is not, and the fit under the first noise is kept.
         """
-        versions = [self.data, *(replace(self.data, values=self.data.values - defect) for defect in defects)]
-        fits = self._alike(plain, versions)
-        first = closest(fits[0], fits[1:], rough)
-        choice, check = self._checked(first, versions, f)
-        if not check.passed and rough and choice.error.kind == "absent":  # a rough defect may just fit badly
-            first = closest(fits[0], fits[1:], rough, may_be_absent=False)
-            choice, check = self._checked(first, versions, f)
+        versions = [replace(self.data, values=self.data.values - d) for d in (*found.defects, *found.earlier)]
+        fits = self._alike(plain, [self.data, *versions])
+        first = closest(fits, found)
+        choice, check = self._checked(first, fits, found, f)
+        if (
+            not check.passed and found.rough and choice.error.kind == "absent"
+        ):  # a rough defect may just fit badly
+            first = closest(fits, found, may_be_absent=False)
+            choice, check = self._checked(first, fits, found, f)
         if check.passed:
             return choice, check
-        return first, replace(check, cause=self._check(closest(first.fit, [], rough)).cause or check.cause)
+        return first, replace(check, cause=self._check(closest([first.fit], Found())).cause or check.cause)
 
     def _checked(
-        self, choice: Choice, versions: list[Observations], f: Measured | None
+        self, first: Choice, fits: list[Descent], found: Found, f: Measured | None
     ) -> tuple[Choice, ModelCheck]:
-        doubt = choice.doubt / np.median(self.data.weights[self.data.seen]) + self._negligible(choice.fit)
-        fit, patterns = self._with_noise(choice.fit, f, doubt)
-        if fit is not choice.fit:
-            plain, *corrected = self._alike(fit, versions)
-            choice = closest(
-                plain, corrected, choice.rough, not choice.rough or choice.error.kind == "absent"
-            )
-        return choice, self._check(choice, patterns)
+        doubt = first.doubt / np.median(self.data.weights[self.data.seen]) + self._negligible(first.fit)
+        fit, patterns = self._with_noise(first.fit, f, doubt)
+        if fit is first.fit:
+            return first, self._check(first, patterns)
+        fits = self._alike(fit, [other.misfit.data for other in fits])
+        choice = closest(fits, found, may_be_absent=not found.rough or first.error.kind == "absent")
+        check, noise = self._check(choice, patterns), fit.misfit.noise
+        if noise.depends_on and not noise.source:
+            # A misfit in a few values can pass for their noise. So the first fit is checked too, as if it had only
+            # as many values as the noisiest would need to make up its residual.
+            variances = noise.weights[noise.weights > 0] ** -2
+            check = either(check, self._check(first, share=variances.mean() / variances.max()))
+        return choice, check
 
-    def _check(self, choice: Choice, patterns: Patterns | None = None) -> ModelCheck:
+    def _check(self, choice: Choice, patterns: Patterns | None = None, share: float = 1.0) -> ModelCheck:
         misfit, freedom = choice.fit.misfit, choice.fit.freedom
         whitened, weights = misfit.whitened, misfit.noise.weights
         defect = choice.plain.misfit.whitened - choice.corrected.misfit.whitened
@@ -84,18 +89,14 @@ class Fitter:
             whitened = whitened - np.clip(np.vdot(defect, whitened) / np.vdot(defect, defect), -2, 2) * defect
             freedom -= 1
         doubt = choice.doubt + self._negligible(choice.fit) * np.median(weights[weights > 0])
-        parts = (
-            explained(misfit, patterns or Patterns(misfit), whitened)
-            if np.linalg.norm(whitened) > doubt
-            else {}
-        )
-        places = self.data.places if misfit.noise.patterns is None else None
+        if np.linalg.norm(whitened) <= doubt:
+            return ModelCheck(True, 1.0)
         return check_residual(
             whitened,
             weights,
-            places,
-            freedom,
-            explained=parts,
+            self.data.places if misfit.noise.patterns is None and share == 1 else None,
+            freedom - (1 - share) * misfit.noise.count,
+            explained=explained(misfit, patterns or Patterns(misfit), whitened),
             doubt=doubt,
             stated=self.data.stated,
         )
@@ -131,6 +132,8 @@ class Fitter:
             if _same(noise, misfit.noise):
                 break
             fit, patterns = descend(replace(misfit, noise=noise), self.box, self.solve), None
+            if not fit.converged:
+                break
         noise = fit.misfit.noise
         if not (noise.source and noise.source.beyond):
             return fit, patterns

@@ -13,7 +13,7 @@ from elliptic.estimate import Estimate
 from elliptic.family import EllipticFamily, predict
 from elliptic.fitting import Fitter
 from elliptic.instruments import Information, InnerSolver, direct_solve
-from elliptic.mesh_error import Choice, MeshError, estimators
+from elliptic.mesh_error import DOUBT, Choice, Found, MeshError, estimators
 from elliptic.model_check import ModelCheck
 from elliptic.nodal import AtNodes, Loads, Sources, load_vectors
 from elliptic.observations import Observations
@@ -88,16 +88,23 @@ def invert(
     table = np.asarray(f.values) if isinstance(f, AtNodes) else None
     measured = Measured(space, vectors, table) if sources is None or table is not None else None
     fitter = Fitter(family, vectors, data, box, solve)
-    plain, result, defects = fitter.without_outliers(), None, None
-    for estimator in estimators(family) if mesh_error and np.isfinite(plain.variance) else []:
+    plain = fitter.without_outliers()
+    tried = estimators(family) if mesh_error and np.isfinite(plain.variance) else []
+    tried += tried[0].deeper() if tried and sources is not None else []
+    result, defects, found, z = None, None, Found(), plain.z
+    for estimator in tried:  # each is better and costlier than the one before
         try:
-            found = estimator.at(plain.z, sources, vectors, None if data.probe is None else data.places)
+            latest = estimator.at(z, sources, vectors, None if data.probe is None else data.places)
         except InputError:  # a fit at the edge of the admissible set may leave it in a finer space
             break
-        result, defects = fitter.best(plain, found, estimator.rough, measured), estimator
+        found = Found(
+            latest, estimator.rough, found.defects if estimator.further else (), DOUBT * (table is not None)
+        )
+        result, defects = fitter.best(plain, found, measured), estimator
         if not result[0].matters:
             break
-    choice, check = result or fitter.best(plain, [], False, measured)
+        z = result[0].corrected.z
+    choice, check = result or fitter.best(plain, found, measured)
 
     fit = choice.fit
     misfit, information = fit.misfit, fit.information

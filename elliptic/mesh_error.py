@@ -1,10 +1,12 @@
 """The mesh's share of an inversion's error. A defect is the PDE's solution less the mesh's own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.special import expit
 
 from elliptic.arrays import Array
 from elliptic.elements import FiniteElements
@@ -16,6 +18,7 @@ from elliptic.refinement import Refinement
 
 # Unknowns of the finer space, by dimension: up to which it is always used, and used if the mesh's error matters.
 CHEAP, AFFORDABLE = {1: 20_000, 2: 20_000, 3: 12_000}, {1: 200_000, 2: 200_000, 3: 50_000}
+MATTERS = 0.3  # times the variance that the noise gives z
 CLEARLY = 9  # noise variances: three deviations
 DOUBT, ROUGH_DOUBT = 0.1, 0.4  # the share of a defect that may well be wrong
 
@@ -34,11 +37,15 @@ class MeshError:
 
 @dataclass(frozen=True, eq=False)
 class Defects:
-    """From a solve in a finer space, or if they are `rough`, from the solution's own derivatives."""
+    """From a solve in a finer space, or if they are `rough`, from the solution's own derivatives.
+
+    The finer space is the next better one, on a mesh that is halved so many `further` times.
+    """
 
     family: EllipticFamily
     space: FiniteElements
     rough: bool
+    further: int = 0
 
     def at(self, z: Array, sources: Loads | None, loads: Array, sensors: Array | None) -> list[Array]:
         """One for each way to read the loads, if their `sources` are not known."""
@@ -56,9 +63,15 @@ class Defects:
         strengths = z[self.family.source_part]
         return [finer.space.evaluate(probe, predict(family, strengths, f), f) - own for f in readings]
 
+    def deeper(self) -> list[Defects]:
+        """The one in a space finer still, if that is cheap."""
+        cheap = self.space.size * 4**self.space.dimension <= CHEAP[self.space.dimension]
+        return [replace(self, further=1)] * (cheap and not self.rough)
+
     @cached_property
     def _finer(self) -> Refinement:
-        return Refinement(self.space, *self.space.enrichment)
+        halvings, element = self.space.enrichment
+        return Refinement(self.space, halvings + self.further, element)
 
 
 def estimators(family: EllipticFamily) -> list[Defects]:
@@ -73,15 +86,28 @@ def estimators(family: EllipticFamily) -> list[Defects]:
 
 
 @dataclass(frozen=True, eq=False)
+class Found:
+    """`defects` for each reading of the loads. If there is an `earlier` one, from a less fine space, the step from it
+    measures what is still wrong, but for the share `unmeasured` that a table of f leaves open."""
+
+    defects: Sequence[Array] = ()
+    rough: bool = False
+    earlier: Sequence[Array] = ()
+    unmeasured: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Choice:
-    """The `plain` fit to u, and that `corrected` by the defect numbered `reading`. The rows of `errors` are errors in z
-    that the covariance must add."""
+    """The `plain` fit to u, and that `corrected` by the defect numbered `reading`, under one model of the noise.
+
+    The mesh adds `covariance` to that of the chosen `fit`, and may leave a whitened misfit of the norm `doubt`.
+    """
 
     plain: Descent
     corrected: Descent
     error: MeshError
-    errors: Array
-    rough: bool = False
+    covariance: Array | float = 0.0
+    doubt: float = 0.0
     reading: int = 0
 
     @property
@@ -89,50 +115,44 @@ class Choice:
         return self.corrected if self.error.kind == "corrected" else self.plain
 
     @property
-    def defect(self) -> float:
-        """Its whitened norm."""
-        plain, corrected = self.plain.misfit, self.corrected.misfit
-        return float(np.linalg.norm((plain.data.values - corrected.data.values) * plain.noise.weights))
-
-    @property
-    def doubt(self) -> float:
-        """The norm of the whitened misfit that the mesh may leave. It grows with the part that z cannot follow."""
-        unfitted = float(np.linalg.norm(self.plain.misfit.whitened - self.corrected.misfit.whitened))
-        share = DOUBT**2 if self.error.kind == "absent" else ROUGH_DOUBT if self.rough else DOUBT
-        return share * (self.defect + 3 * unfitted)
-
-    @property
-    def covariance(self) -> Array:
-        """A rough defect may be off in any direction, so its size counts too."""
-        size = ROUGH_DOUBT * self.defect * (self.rough and self.error.shift is not None)
-        return self.errors.T @ self.errors + size**2 * self.fit.information.inverse
-
-    @property
     def matters(self) -> bool:
-        """Whether a better defect could change the result."""
-        return self.error.kind != "absent" and self.defect**2 > self.fit.variance
+        """Whether the mesh widens the error bars by much."""
+        return bool(np.sum(self.covariance * self.fit.gram) > MATTERS * self.fit.variance)
 
 
-def closest(plain: Descent, corrected: list[Descent], rough: bool, may_be_absent: bool = True) -> Choice:
-    """Of the fit to u and those to u less each defect, all under one model of the noise."""
-    none = np.zeros((0, len(plain.z)))
-    if not corrected:
-        return Choice(plain, plain, MeshError("unknown"), none)
-    reading = int(np.argmin([fit.misfit.squared for fit in corrected]))
-    best = corrected[reading]
+def closest(fits: list[Descent], found: Found, may_be_absent: bool = True) -> Choice:
+    """Of the fits to u, to u less each defect, and to u less any earlier one."""
+    plain, readings = fits[0], fits[1 : 1 + len(found.defects)]
+    if not readings:
+        return Choice(plain, plain, MeshError("unknown"))
+    reading = int(np.argmin([fit.misfit.squared for fit in readings]))
+    best = readings[reading]
     if best.converged < plain.converged:
-        return Choice(plain, best, MeshError("unknown"), none)
+        return Choice(plain, plain, MeshError("unknown"))
 
     def excess(fit: Descent) -> float:
         return fit.misfit.squared - best.misfit.squared
 
-    shift, round_off = best.z - plain.z, 1e4 * plain.round_off
+    def step_from(fit: Descent) -> tuple[float, float]:
+        """The whitened norms of the step in the data, and of the part of it that z cannot follow."""
+        step = (fit.misfit.data.values - best.misfit.data.values) * best.misfit.noise.weights
+        return float(np.linalg.norm(step)), float(np.linalg.norm(fit.misfit.whitened - best.misfit.whitened))
+
+    (whole, unfitted), shift, round_off = step_from(plain), best.z - plain.z, 1e4 * plain.round_off
+    variance, reach = np.nan_to_num(best.variance) + round_off, whole + 3 * unfitted
+    clearly = CLEARLY * variance + (DOUBT * whole) ** 2
+    if may_be_absent and excess(plain) < -clearly:
+        return Choice(plain, best, MeshError("absent"), doubt=DOUBT**2 * reach, reading=reading)
+    # `errors` are in z. `size` is that of an error in u of unknown shape, which may move z in any direction.
+    if found.earlier:
+        step = step_from(fits[-1])[0]
+        wrong_choice = expit(-abs(excess(plain)) / (2 * variance)) if excess(plain) > 0 else 0.5
+        errors = [best.z - fits[-1].z, np.sqrt(2 * wrong_choice + found.unmeasured**2) * shift]
+        size, doubt = (step + found.unmeasured * whole) / 2, 2 * step + found.unmeasured * reach
+    else:
+        # A reading that fits about as well could be the right one, so its distance counts as an error too.
+        errors = [shift, *(fit.z - best.z for fit in readings if excess(fit) <= clearly)]
+        size, doubt = ROUGH_DOUBT * whole * found.rough, (ROUGH_DOUBT if found.rough else DOUBT) * reach
+    covariance = np.transpose(errors) @ errors + size**2 * best.information.inverse
     error = MeshError("corrected" if excess(plain) > round_off else "included", shift)
-    choice = Choice(plain, best, error, shift[None], rough, reading)
-    doubt = CLEARLY * np.nan_to_num(best.variance) + (DOUBT * choice.defect) ** 2 + round_off
-    if may_be_absent and excess(plain) < -doubt:
-        return replace(choice, error=MeshError("absent"), errors=none)
-    # A reading that fits about as well could be the right one, so its distance counts as an error too.
-    return replace(
-        choice, errors=np.array([shift, *(fit.z - best.z for fit in corrected if excess(fit) <= doubt)])
-    )
+    return Choice(plain, best, error, covariance, doubt, reading)

@@ -83,6 +83,13 @@ def check_residual(
     return ModelCheck(False, p_value, max(failed, key=lambda cause: scores.get(cause, -np.inf)))
 
 
+def either(one: ModelCheck, other: ModelCheck) -> ModelCheck:
+    """Two checks as one."""
+    worse = min(one, other, key=lambda check: check.p_value)
+    p_value = min(1.0, 2 * worse.p_value)
+    return ModelCheck(p_value >= LEVEL, p_value, worse.cause if p_value < LEVEL else None)
+
+
 def _neighbours(places: Array) -> Array:
     """(2, count): each place and its nearest, with no such pair twice."""
     nearest = np.sort(KDTree(places).query(places, k=2)[1], 1)

@@ -26,7 +26,8 @@ def with_stand_ins(lines: list[str], delimiter: str, gaps: Gaps) -> list[str]:
     }
     numbers = Counter(j for cells in rows.values() for j, cell in enumerate(cells) if is_number(cell))
     words = Counter(j for cells in rows.values() for j, cell in enumerate(cells) if _is_word(cell))
-    columns = [j for j in numbers if 2 * numbers[j] >= words[j]]
+    marks = Counter(j for cells in rows.values() for j, cell in enumerate(cells) if cell and _is_gap(cell))
+    columns = [j for j, count in (numbers + marks).items() if 2 * count >= words[j]]
     if not columns:
         return lines
     rows = {k: cells + [""] * (max(columns) + 1 - len(cells)) for k, cells in rows.items()}
