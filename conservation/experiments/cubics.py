@@ -35,12 +35,14 @@ def causal_effects(seed: int, preset: str, cells: int, leak: bool = False) -> np
     return np.array([np.abs(predictions(network, pairs + nudge) - base).max(axis=1) for nudge in nudges])
 
 
-def profiles(seed: int, operators: Sequence[float], reverse: bool) -> dict[float, dict[str, np.ndarray]]:
+def profiles(
+    network: str, seed: int, operators: Sequence[float], reverse: bool
+) -> dict[float, dict[str, np.ndarray]]:
     """The frames of Figure 5 by operator and by name, for the cubics with a = b = c = operator."""
     cubics = np.outer(operators, np.ones(3))
     pairs = protocols.cubic_pairs(np.random.default_rng(seed), cubics)
     conditions, qois = pairs[::-1] if reverse else pairs
-    predict, questions = protocols.predictor("icon-cubic"), conditions[:, 5]
+    predict, questions = protocols.predictor(network), conditions[:, 5]
     answers = predict(conditions[:, :5], qois[:, :5], questions, steps=1, reverse=reverse)[:, 0]
     curves = {"question": questions, "true QoI": qois[:, 5], "prediction": answers}
     if reverse:

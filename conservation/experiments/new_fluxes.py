@@ -16,7 +16,7 @@ def continuation_errors(
     block: int,
     flux: str,
     reverse: bool,
-    by: str = "icon-cubic",
+    by: str,
     law: str = "",
     examples: str = "",
     radius: float | None = 1.0,
@@ -36,9 +36,9 @@ def continuation_errors(
     return generalisation.SPACING * numbers, generalisation.errors(numbers, frames, truth, true_flux)
 
 
-def final_profiles(seed: int, count: int, reverse: bool) -> dict[str, np.ndarray]:
+def final_profiles(network: str, seed: int, count: int, reverse: bool) -> dict[str, np.ndarray]:
     """The true and predicted frames of sin u - cos u at t = 0.5. A hindcast to t = 0 is solved on to that time."""
     truth = generalisation.records(random_fields(np.random.default_rng(seed), count), sin_cos)
-    last = generalisation.continuation(predictor("icon-cubic"), truth, truth, 5, reverse, seed)[1][:, -1]
+    last = generalisation.continuation(predictor(network), truth, truth, 5, reverse, seed)[1][:, -1]
     ends = {"true": truth[:, -1], "predicted": solve(last, sin_cos, [0.5])[:, 0] if reverse else last}
     return {f"{name} {k}": u for name, frames in ends.items() for k, u in enumerate(frames, start=1)}

@@ -16,14 +16,20 @@ from iclpde.study.plots import measured
 
 CONFIDENCE = 0.95
 METHODS = {"icon-cubic": "icon-cubic", "icon": "icon (saw a wider family)", "flux": "flux identification"}
-NETWORK = (
-    "The network is `icon-cubic`, a sixth of the paper's size. Its design was chosen on cubics and on the three test "
-    "fluxes. It was trained on cubics only, mostly under the change of variables, and on records up to $t = 1.6$ "
-    "where the paper's end at 0.5. Intervals are 95%."
-)
+OURS = "icon-cubic"  # the network that a claim checks, unless it is given another
+TOLD = {
+    OURS: "It has a sixth of the paper's size, and its design was chosen on cubics and on the three test fluxes. It "
+    "was trained on cubics only, mostly under the change of variables at $r = 1$, and on records up to $t = 1.6$ where "
+    "the paper's end at 0.5.",
+    "icon-paper": "It has the paper's design, data and loss, and a shorter training by another optimiser.",
+}
 
 mean = partial(mean_figure, confidence=CONFIDENCE)
 semilog_plot = partial(Plot, xscale="linear")
+
+
+def about(network: str) -> str:
+    return " ".join(filter(None, [f"The network is `{network}`.", TOLD.get(network), "Intervals are 95%."]))
 
 
 def curve(label: str, x: ArrayLike, samples: ArrayLike) -> Series:

@@ -7,7 +7,18 @@ import numpy as np
 from iclpde.cells import cell_seed, step
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon import NETWORK, beats, counts, curve, level, mean, profile_plot, semilog_plot
+from iclpde.claims.icon import (
+    METHODS,
+    OURS,
+    about,
+    beats,
+    counts,
+    curve,
+    level,
+    mean,
+    profile_plot,
+    semilog_plot,
+)
 from iclpde.evidence import Evidence, Figure, Series
 
 
@@ -38,7 +49,7 @@ def causal(seed: int, size: Size, *, leak: bool = False) -> Evidence:
     )
 
 
-def _more_examples(seed: int, size: Size, order: int, *, reverse: bool) -> Evidence:
+def _more_examples(seed: int, size: Size, network: str, order: int, *, reverse: bool) -> Evidence:
     from conservation.experiments.cubics import profiles
     from conservation.protocols import cubic_grid, score_cubics
 
@@ -46,38 +57,38 @@ def _more_examples(seed: int, size: Size, order: int, *, reverse: bool) -> Evide
     cubics = size.pick(grid[:32], grid[:64], np.tile(grid, (4, 1)))
     few, x = cubics[: size.pick(0, 4, 100)], [1, 5] if size == Size.TEST else [1, 2, 3, 4, 5]
     score = partial(step, score_cubics, reverse=reverse, seed=cell_seed(seed, "cubics"))
-    errors = np.array([score(method="icon-cubic", cubics=cubics, examples=n) for n in x[::order]])
-    alternatives = {} if size == Size.TEST else {"icon": cubics, "flux": few}
+    errors = np.array([score(method=network, cubics=cubics, examples=n) for n in x[::order]])
+    alternatives = {"icon": cubics, "flux": few} if size != Size.TEST and network == OURS else {}
     others = {by: score(method=by, cubics=shown, examples=5) for by, shown in alternatives.items()}
     figures, plots, title = [], [], "Error on the grid of cubics (Figure 4)"
     for k, norm in enumerate((1, 2)):
         figures.append(beats(f"L{norm} with five examples over one", errors[-1, k], errors[0, k]))
         figures.append(mean(f"L{norm} with five examples", errors[-1, k]))
-        series = [curve("icon-cubic", x, errors[:, k]), *(level(by, x, others[by][k]) for by in others)]
+        series = [curve(network, x, errors[:, k]), *(level(by, x, others[by][k]) for by in others)]
         plots.append(semilog_plot(f"l{norm}", title, "examples", f"$L^{norm}$ error", series))
-    for k, (operator, frames) in enumerate(profiles(seed, (0.5, -0.5), reverse).items()):
+    for k, (operator, frames) in enumerate(profiles(network, seed, (0.5, -0.5), reverse).items()):
         plots.append(profile_plot(f"profile-{k}", f"$a = b = c = {operator}$ (Figure 5)", frames))
     table = counts(
         ("prompts from the 11 x 11 x 11 grid", len(cubics), 133_100),
-        ("prompts for flux identification", len(few), "none"),
+        *((f"prompts for {METHODS[by]}", len(shown), "none") for by, shown in alternatives.items()),
     )
-    method = f"Each prompt is scored with its first 1 to 5 examples. {NETWORK}"
+    method = f"Each prompt is scored with its first 1 to 5 examples. {about(network)}"
     return Evidence(figures, plots, [table], method)
 
 
 @claim("icon.examples", Origin.PUBLISHED, control={"order": -1})
-def forward(seed: int, size: Size, *, order: int = 1) -> Evidence:
+def forward(seed: int, size: Size, *, network: str = OURS, order: int = 1) -> Evidence:
     """On cubics, the forward $L^1$ and $L^2$ errors fall from one example to five.
 
     Source: Yang and Osher (2024), section 4.2 and Figures 4 and 5
     """
-    return _more_examples(seed, size, order, reverse=False)
+    return _more_examples(seed, size, network, order, reverse=False)
 
 
 @claim("icon.reverse", Origin.PUBLISHED, control={"order": -1})
-def reverse(seed: int, size: Size, *, order: int = 1) -> Evidence:
+def reverse(seed: int, size: Size, *, network: str = OURS, order: int = 1) -> Evidence:
     """On cubics, the reverse errors, scored through the exact forward operator, fall from one example to five.
 
     Source: Yang and Osher (2024), section 4.2 and Figures 4 and 5
     """
-    return _more_examples(seed, size, order, reverse=True)
+    return _more_examples(seed, size, network, order, reverse=True)

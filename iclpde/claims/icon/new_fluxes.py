@@ -10,7 +10,7 @@ import numpy as np
 from iclpde.cells import step
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import linear_plot, worst
-from iclpde.claims.icon import METHODS, NETWORK, counts, curve, profile_plot, semilog_plot, settle
+from iclpde.claims.icon import METHODS, OURS, about, counts, curve, profile_plot, semilog_plot, settle
 from iclpde.evidence import Evidence, Series
 
 PRINTED_CUBICS = {
@@ -26,7 +26,14 @@ Pairs = dict[str, list[tuple[str, str]]]  # by flux, the labels of a curve and o
 
 
 def _study(
-    seed: int, size: Size, curves: Curves, pairs: Pairs, source: str, method: str, factor: float = 1
+    seed: int,
+    size: Size,
+    network: str,
+    curves: Curves,
+    pairs: Pairs,
+    source: str,
+    method: str,
+    factor: float = 1,
 ) -> Evidence:
     """A plot of the curves and a check of each pair, for each flux and direction. All share their initial fields."""
     from conservation.experiments.new_fluxes import continuation_errors
@@ -35,7 +42,14 @@ def _study(
 
     @cache
     def measure(flux: str, reverse: bool, label: str, block: int) -> tuple[np.ndarray, np.ndarray]:
-        shared = {"seed": seed, "count": count, "block": block, "flux": flux, "reverse": reverse}
+        shared = {
+            "seed": seed,
+            "count": count,
+            "block": block,
+            "flux": flux,
+            "reverse": reverse,
+            "by": network,
+        }
         return step(continuation_errors, **shared | curves[label])
 
     def log_ratios(flux: str, reverse: bool, pair: tuple[str, str], block: int) -> np.ndarray:
@@ -55,7 +69,7 @@ def _study(
         stem = panel.replace(",", "").replace(" ", "-")
         plots.append(semilog_plot(stem, f"{panel} ({source})", "$t$", "$L^1$ error", series))
     doubling = "A check doubles its paired instances until it is clear, and its interval is widened to allow for that."
-    return Evidence(figures, plots, [counts(*used)], f"{SCHEME} {doubling} {method} {NETWORK}")
+    return Evidence(figures, plots, [counts(*used)], f"{SCHEME} {doubling} {method} {about(network)}")
 
 
 @claim("icon.cubic-fits", Origin.PUBLISHED, control={"of": "tanh"})
@@ -80,8 +94,8 @@ def cubic_fits(seed: int, size: Size, *, of: str = "sin-cos") -> Evidence:
     return Evidence(figures, plots, method=method)
 
 
-@claim("icon.new-flux", Origin.PUBLISHED, control={"by": "hold"})
-def new_flux(seed: int, size: Size, *, by: str = "icon-cubic") -> Evidence:
+@claim("icon.new-flux", Origin.PUBLISHED, control={"swap": True})
+def new_flux(seed: int, size: Size, *, network: str = OURS, swap: bool = False) -> Evidence:
     r"""Trained on cubics, ICON predicts $\sin u - \cos u$ and $\tanh u$ both ways in time, with typically under a
     fifth of the error of assuming no change.
 
@@ -89,15 +103,17 @@ def new_flux(seed: int, size: Size, *, by: str = "icon-cubic") -> Evidence:
     """
     from conservation.experiments.new_fluxes import final_profiles
 
-    curves: Curves = {"icon-cubic": {"by": by}, "no change": {"by": "hold"}}
+    curves: Curves = {network: {}, "no change": {"by": "hold"}}
     if size != Size.TEST:
         curves |= {f"on the cubic: {cubic}": {"law": cubic} for cubic in SIMILAR}
+    if size != Size.TEST and network == OURS:
         curves[METHODS["icon"]] = {"by": "icon"}
         curves[METHODS["flux"]] = {"by": "flux", "count": size.pick(0, 2, 32)}
-    pairs = {flux: [("icon-cubic", "no change")] for flux in ("sin-cos", "tanh")}
+    pair = ("no change", network) if swap else (network, "no change")
+    pairs = {flux: [pair] for flux in ("sin-cos", "tanh")}
     method = "The plots add the errors on each similar cubic's own equation."
-    evidence = _study(seed, size, curves, pairs, "Figures 11 and 12, Comparison 1", method, factor=5)
-    forecasts, hindcasts = (final_profiles(seed, 3, reverse) for reverse in (False, True))
+    evidence = _study(seed, size, network, curves, pairs, "Figures 11 and 12, Comparison 1", method, factor=5)
+    forecasts, hindcasts = (final_profiles(network, seed, 3, reverse) for reverse in (False, True))
     profiles = [
         profile_plot("forecasts", "Forecast at $t = 0.5$ (Figure 8)", forecasts),
         profile_plot("hindcasts", "Hindcast to $t = 0$, solved on to $t = 0.5$ (Figure 9)", hindcasts),
@@ -106,7 +122,7 @@ def new_flux(seed: int, size: Size, *, by: str = "icon-cubic") -> Evidence:
 
 
 @claim("icon.not-memorised", Origin.PUBLISHED, control={"swap": True})
-def not_memorised(seed: int, size: Size, *, swap: bool = False) -> Evidence:
+def not_memorised(seed: int, size: Size, *, network: str = OURS, swap: bool = False) -> Evidence:
     """Examples of the true flux give lower errors than examples of each of the four similar cubics.
 
     Source: Yang and Osher (2024), section 4.4, Comparison 2
@@ -116,11 +132,11 @@ def not_memorised(seed: int, size: Size, *, swap: bool = False) -> Evidence:
     checks = [(cubic, "true examples") if swap else ("true examples", cubic) for cubic in cubics]
     method = "Examples come from the true flux or from a similar cubic; the truth stays."
     pairs = {"tanh": checks, "sin-cos": checks}
-    return _study(seed, size, curves, pairs, "Figures 11 and 12, Comparison 2", method)
+    return _study(seed, size, network, curves, pairs, "Figures 11 and 12, Comparison 2", method)
 
 
 @claim("icon.change-of-variables", Origin.PUBLISHED, control={"best": "r = 3"})
-def change_of_variables(seed: int, size: Size, *, best: str = "r = 1") -> Evidence:
+def change_of_variables(seed: int, size: Size, *, network: str = OURS, best: str = "r = 1") -> Evidence:
     """Mapping each prompt onto $[-r, r]$ works best at $r = 1$, among $r = 0.5, 1, 2, 3$ and no change.
 
     Source: Yang and Osher (2024), section 4.5 and Figure 13
@@ -128,12 +144,11 @@ def change_of_variables(seed: int, size: Size, *, best: str = "r = 1") -> Eviden
     radii = (1.0, 3.0) if size == Size.TEST else (0.5, 1.0, 2.0, 3.0, None)
     curves = {f"r = {r:g}" if r else "no change of variables": {"radius": r} for r in radii}
     pairs = {"sin-cos": [(best, other) for other in curves if other != best]}
-    method = "The network was trained at $r = 1$ and unchanged, which favours those two."
-    return _study(seed, size, curves, pairs, "Figure 13", method)
+    return _study(seed, size, network, curves, pairs, "Figure 13", "Only $r$ varies.")
 
 
 @claim("icon.strides", Origin.PUBLISHED, control={"order": -1})
-def strides(seed: int, size: Size, *, order: int = 1) -> Evidence:
+def strides(seed: int, size: Size, *, network: str = OURS, order: int = 1) -> Evidence:
     r"""Larger strides help until the operator leaves the training range: for $\sin u - \cos u$ the maximum stride
     0.05 beats 0.01, and for three times that flux 0.03 beats both.
 
@@ -145,4 +160,4 @@ def strides(seed: int, size: Size, *, order: int = 1) -> Evidence:
         "sin-cos": [("S = 0.05", "S = 0.01")],
         "3 sin-cos": [("S = 0.03", "S = 0.01"), ("S = 0.03", "S = 0.05")],
     }
-    return _study(seed, size, curves, pairs, "Figure 14", "Only the maximum stride $S$ varies.")
+    return _study(seed, size, network, curves, pairs, "Figure 14", "Only the maximum stride $S$ varies.")
