@@ -136,24 +136,31 @@ class Problem[FamilyKind: Family, TaskKind: Box | Gaussian]:
 
 
 def reference_problem(
-    case: Case = "operator", *, cells: int = 12, spread: float = 0.15, element: str = "P1"
+    case: Case = "operator",
+    *,
+    cells: int = 12,
+    spread: float = 0.15,
+    element: str = "P1",
+    dimension: int = 2,
+    a_modes: int = 6,
 ) -> Problem[EllipticFamily, Box]:
     """The unit square with loads of 16 sine modes, and z uniform on [-spread, spread]^K.
 
     The "operator" case has a = 1 + six cosine modes and V = 20 (1 + two cosine modes), so K = 8. The "source"
     case has a = 1, V = 20 and a hidden source of 10 times three cosine modes. The "joint" case has all 11.
+    `dimension` 1 and 3 give the interval and the cube, and `a_modes` replaces the six.
     """
     if case not in CASES:
         raise InputError(f"The case is {case!r}, but one of {', '.join(CASES)} is needed.")
-    space = finite_elements("square", cells, element)
+    space = finite_elements(("interval", "square", "cube")[dimension - 1], cells, element)
     family = EllipticFamily(
         space,
-        a_modes=cosine_modes(0 if case == "source" else 6, 2),
+        a_modes=cosine_modes(0 if case == "source" else a_modes, dimension),
         V=20.0,
-        V_modes=cosine_modes(0 if case == "source" else 2, 2, amplitude=20.0),
-        source_modes=cosine_modes(0 if case == "operator" else 3, 2, amplitude=10.0),
+        V_modes=cosine_modes(0 if case == "source" else 2, dimension, amplitude=20.0),
+        source_modes=cosine_modes(0 if case == "operator" else 3, dimension, amplitude=10.0),
     )
-    loads = Gaussian([space.load(mode) for mode in sine_modes(16, 2)])
+    loads = Gaussian([space.load(mode) for mode in sine_modes(16, dimension)])
     return Problem(family, Box(np.full(family.size, -spread), spread), loads)
 
 

@@ -13,6 +13,7 @@ from iclpde_errors import InputError
 COMMANDS = {
     "claims": "List the claims.",
     "verify": "Check claims and write a report.",
+    "redraw": "Draw a report's plots again, in your style and at your width.",
     "rates": "Draw rate plots and proved bounds for your own elliptic family.",
     "invert": "Recover coefficients and a hidden source from your pairs (f, u).",
     "learn": "Train a solver for a family of problems on pairs (f, u).",

@@ -15,7 +15,9 @@ from conservation.solver import solve
 from conservation.training import loop
 from conservation.training.checkpoints import Checkpoint
 from conservation.training.data import Recipe
-from conservation.training.plans import PRESETS
+from conservation.training.plans import PRESETS, Plan
+
+ON_PAPERS_DATA = replace(PRESETS["compact"], recipe=Recipe(questions=3, fewer_examples=0.5))
 
 
 def causal_effects(seed: int, preset: str, cells: int, leak: bool = False) -> np.ndarray:
@@ -59,9 +61,19 @@ def random_cubic_errors(method: str | Checkpoint, seed: int, count: int, example
     return np.array([[errors(examples=n, reverse=back) for n in examples] for back in (False, True)])
 
 
+def trained(plan: Plan) -> Checkpoint:
+    *_, last = loop.train(loop.start(plan), every=plan.steps)
+    return last.checkpoint
+
+
 def trained_errors(loss: str, batch: int, steps: int, run_seed: int, seed: int, count: int) -> np.ndarray:
     """(direction, examples, norm) mean errors with 1 to 5 examples, after one run on the paper's data."""
-    recipe = Recipe(questions=3, fewer_examples=0.5)
-    plan = replace(PRESETS["compact"], recipe=recipe, steps=steps, batch=batch, loss=loss, seed=run_seed)
-    *_, last = loop.train(loop.start(plan), every=steps)
-    return random_cubic_errors(last.checkpoint, seed, count, [1, 2, 3, 4, 5]).mean(axis=-1)
+    network = trained(replace(ON_PAPERS_DATA, steps=steps, batch=batch, loss=loss, seed=run_seed))
+    return random_cubic_errors(network, seed, count, [1, 2, 3, 4, 5]).mean(axis=-1)
+
+
+def toy_errors(loss: str, learning_rate: float, seed: int) -> np.ndarray:
+    """As `random_cubic_errors`, after ten steps of a network with one narrow layer."""
+    size = replace(ON_PAPERS_DATA.network, width=8, layers=1, hidden=8, heads=1, example_layers=1)
+    plan = Plan(size, Recipe(fluxes=2, reverse=0), steps=10, batch=1, loss=loss, learning_rate=learning_rate)
+    return random_cubic_errors(trained(plan), seed, 16, [5])

@@ -31,25 +31,41 @@ def _untrained(preset: str, rng: np.random.Generator) -> Checkpoint:
     return Checkpoint(PRESETS[preset], network, optimiser_state=None, step=0, seconds={})
 
 
+def _pairs(seed: int) -> np.ndarray:
+    return protocols.cubic_pairs(np.random.default_rng(seed), np.full((1, 3), 0.3))[:, 0]
+
+
+def _predicting(method: str | Checkpoint, pairs: np.ndarray) -> Callable[[], object]:
+    return partial(
+        protocols.predictor(method), pairs[0, :5], pairs[1, :5], pairs[0, 5], steps=1, reverse=False
+    )
+
+
+def race(seed: int, repeats: int, calls: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """The times of one stride by WENO, whose steps are spread over so many `calls`, and by the compact network."""
+    pairs = _pairs(seed)
+
+    def weno() -> np.ndarray:
+        u = pairs[0, 5]
+        for _ in range(calls):
+            [u] = solve(u, Cubic(0.3, 0.3, 0.3), [protocols.STRIDE / calls], dt=protocols.DT)
+        return u
+
+    return _milliseconds(weno, repeats), _milliseconds(_predicting("icon-cubic", pairs), repeats)
+
+
 def call_times(seed: int, baselines: Sequence[str], repeats: int) -> dict[str, np.ndarray]:
-    """The time of each call, by method. The network of the paper's size is slow, and gets a fifth of the calls."""
-    rng = np.random.default_rng(seed)
-    pairs = protocols.cubic_pairs(rng, np.full((1, 3), 0.3))[:, 0]
-    examples, question = pairs[:, :5], pairs[0, 5]
-    prompt = examples[0], examples[1], question
-
-    def predicting(method: str | Checkpoint) -> Callable[[], object]:
-        return partial(protocols.predictor(method), *prompt, steps=1, reverse=False)
-
-    calls: dict[str, Callable[[], object]] = {
-        "WENO, 200 steps": partial(solve, question, Cubic(0.3, 0.3, 0.3), [0.1], dt=protocols.DT),
-        "ICON, compact": predicting("icon-cubic"),
-        "flux identification": predicting("flux"),
-    }
+    """The times of the other methods. The network of the paper's size is slow, and gets a fifth of the calls."""
+    rng, pairs = np.random.default_rng(seed), _pairs(seed)
+    calls = {"flux identification": _predicting("flux", pairs)}
     for preset in baselines:
         network = _untrained(preset, rng).network
-        calls[preset] = partial(finetuning.apply, network, question[None])
-        calls[f"{preset}, tuning step"] = partial(next, finetuning.fine_tune(network, examples, 1e-5, rng))
+        calls[preset] = partial(finetuning.apply, network, pairs[0, 5:])
+        calls[f"{preset}, tuning step"] = partial(
+            next, finetuning.fine_tune(network, pairs[:, :5], 1e-5, rng)
+        )
     times = {name: _milliseconds(call, repeats) for name, call in calls.items()}
-    times["ICON, the paper's size"] = _milliseconds(predicting(_untrained("paper", rng)), repeats // 5)
+    times["ICON, the paper's size"] = _milliseconds(
+        _predicting(_untrained("paper", rng), pairs), repeats // 5
+    )
     return times

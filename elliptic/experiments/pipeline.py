@@ -15,7 +15,7 @@ class Pipeline:
     def __init__(self, rng: np.random.Generator, problem: elliptic.Problem, tasks: int, pairs: int) -> None:
         family = problem.family
         self.family, self._gram = family, family.space.gram("H1")
-        tests, sigma = elliptic.smooth_tests(family.space, 16), problem.sigma("f", 0.01)
+        tests, sigma = elliptic.smooth_tests(family.space, min(16, family.unknowns)), problem.sigma("f", 0.01)
         truths = [problem.tasks.draw(rng) for _ in range(tasks)]
         prompts = [problem.prompt(rng, z, pairs, noisy="f", sigma=sigma) for z in truths]
         systems = [elliptic.encode(family, prompt, tests) for prompt in prompts]

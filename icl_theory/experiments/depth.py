@@ -10,15 +10,18 @@ import icl_theory as icl
 from icl_theory.experiments.least_squares import Systems, depth_to_reach, observed
 
 
-def correlated(rng: np.random.Generator, tasks: int) -> Systems:
-    """12 rows and 6 correlated columns whose scales span a factor of 30."""
-    mixed = rng.standard_normal((tasks, 12, 6)) + rng.standard_normal((tasks, 12, 1))
-    return observed(rng, mixed * np.geomspace(1, 30, 6), sigma=0.1, ridge=0.01)
+def correlated(rng: np.random.Generator, tasks: int, K: int) -> Systems:
+    """2K rows and K correlated columns whose scales span a factor of 30."""
+    mixed = rng.standard_normal((tasks, 2 * K, K)) + rng.standard_normal((tasks, 2 * K, 1))
+    return observed(rng, mixed * np.geomspace(1, 30, K), sigma=0.1, ridge=0.01)
 
 
 def preconditioners(systems: Systems) -> dict[str, NDArray]:
-    """The general one inverts the normal matrix of the first 9 rows, and is scaled to converge."""
-    H, sketch = systems.H, np.linalg.inv(icl.normal_matrix(systems.G[:, :9], systems.ridge))
+    """The general one inverts the normal matrix of three quarters of the rows, and is scaled to converge."""
+    H, sketch = (
+        systems.H,
+        np.linalg.inv(icl.normal_matrix(systems.G[:, : 3 * systems.G.shape[1] // 4], systems.ridge)),
+    )
     general = sketch / np.linalg.eigvals(sketch @ H).real.max(axis=-1)[:, None, None]
     return {"scalar": icl.best_scalar(H), "Jacobi": icl.jacobi(H), "general": general}
 

@@ -13,13 +13,13 @@ K, ROWS = 8, 128
 Variant = Callable[[NDArray, int, float], icl.Routing]  # from queries, rows and a temperature
 
 
-def appendix_d(seed: int, tasks: int, unknowns: int = K) -> Systems:
-    return gaussian(np.random.default_rng(seed), tasks, ROWS, unknowns, sigma=0.1, ridge=0.01)
+def appendix_d(seed: int, tasks: int, unknowns: int = K, sigma: float = 0.1) -> Systems:
+    return gaussian(np.random.default_rng(seed), tasks, ROWS, unknowns, sigma, ridge=0.01)
 
 
-def uncentred(seed: int, tasks: int) -> Systems:
+def uncentred(seed: int, tasks: int, K: int = K, sigma: float = 0.1) -> Systems:
     rng = np.random.default_rng(seed)
-    return observed(rng, rng.normal(0.5, 1, (tasks, ROWS, K)), sigma=0.1, ridge=0.01)
+    return observed(rng, rng.normal(0.5, 1, (tasks, ROWS, K)), sigma, ridge=0.01)
 
 
 def scaled_columns(seed: int, tasks: int, rotate: bool = False) -> Systems:
@@ -51,9 +51,10 @@ def softmax_against_bounds(systems: Systems, variant: Variant, tau: float) -> ND
 
     The three values are the moment's error, the layer's Lipschitz constant and the error of its limit.
     """
-    G, b, H, routing = systems.G, systems.b, systems.H, variant(np.eye(K), ROWS, tau)
+    G, b, H, axes = systems.G, systems.b, systems.H, np.eye(systems.G.shape[-1])
+    routing = variant(axes, ROWS, tau)
     B, root = icl.best_scalar(H), np.linalg.cholesky(H)
-    layer = np.eye(K) - B @ icl.normal_matrix(G, systems.ridge, routing.instruments(G))
+    layer = axes - B @ icl.normal_matrix(G, systems.ridge, routing.instruments(G))
     found = [
         norm(first_message(routing, G, b) - np.vecmat(b, G), axis=-1),
         matrix_norm(root.mT @ layer @ np.linalg.inv(root.mT), ord=2),

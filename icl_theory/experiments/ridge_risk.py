@@ -1,4 +1,4 @@
-"""The risk of ridge and of its rivals on Gaussian rows, with K = 8 standard normal coefficients."""
+"""The risk of ridge and of its rivals on Gaussian rows, with K standard normal coefficients."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,11 +6,13 @@ from numpy.typing import NDArray
 from icl_theory import direct_solution
 from icl_theory.experiments.least_squares import Systems, gaussian, observed
 
-K, SIGMA = 8, 0.5
+SIGMA = 0.5
 BATCH = 500  # tasks in memory at once
 
 
-def by_decay(rng: np.random.Generator, tasks: int, rows: int, decays: NDArray) -> tuple[NDArray, NDArray]:
+def by_decay(
+    rng: np.random.Generator, tasks: int, rows: int, K: int, decays: NDArray
+) -> tuple[NDArray, NDArray]:
     """K_eff and each task's squared error on a new row, when column k of G has the scale decay^-k."""
     G, dimensions, errors = rng.standard_normal((tasks, rows, K)), [], []
     for scales in decays[:, None] ** -np.arange(K):
@@ -21,25 +23,29 @@ def by_decay(rng: np.random.Generator, tasks: int, rows: int, decays: NDArray) -
 
 
 def rivals(
-    rng: np.random.Generator, tasks: int, lengths: list[int], uniform_noise: bool
+    rng: np.random.Generator, tasks: int, lengths: list[int], K: int, sigma: float, uniform_noise: bool
 ) -> dict[str, NDArray]:
     """Each estimator's |z_hat - z|^2 as (lengths, tasks), and under "Bayes" the least mean that is possible."""
-    batches = [_batch(rng, BATCH, rows, uniform_noise) for rows in lengths for _ in range(tasks // BATCH)]
+    batches = [
+        _batch(rng, BATCH, rows, K, sigma, uniform_noise) for rows in lengths for _ in range(tasks // BATCH)
+    ]
     return {name: np.reshape([at[name] for at in batches], (len(lengths), tasks)) for name in batches[0]}
 
 
-def _batch(rng: np.random.Generator, tasks: int, rows: int, uniform_noise: bool) -> dict[str, NDArray]:
+def _batch(
+    rng: np.random.Generator, tasks: int, rows: int, K: int, sigma: float, uniform_noise: bool
+) -> dict[str, NDArray]:
     clean, shape = gaussian(rng, tasks, rows, K), (tasks, rows)
     noise = rng.uniform(-(3**0.5), 3**0.5, shape) if uniform_noise else rng.standard_normal(shape)
-    systems = Systems(clean.G, clean.b + SIGMA * noise, clean.z, SIGMA**2)
+    systems = Systems(clean.G, clean.b + sigma * noise, clean.z, sigma**2)
     estimates = {
         "ridge": systems.solution,
         "least squares": direct_solution(systems.G, systems.b),
         "fourth-power fit": _fourth_power_fit(systems),
-        "ridge, 30 times": direct_solution(systems.G, systems.b, 30 * SIGMA**2),
+        "ridge, 30 times": direct_solution(systems.G, systems.b, 30 * sigma**2),
     }
     risks = {name: np.sum((z - systems.z) ** 2, axis=-1) for name, z in estimates.items()}
-    return risks | {"Bayes": SIGMA**2 * np.linalg.inv(systems.H).trace(axis1=1, axis2=2)}
+    return risks | {"Bayes": sigma**2 * np.linalg.inv(systems.H).trace(axis1=1, axis2=2)}
 
 
 def _fourth_power_fit(systems: Systems) -> NDArray:

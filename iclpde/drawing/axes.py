@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
@@ -23,6 +23,7 @@ OVER_AREAS = ["#000000", "#882255", "#332288"]  # for lines that must stand out 
 MARKERS = "osD^vP<X>h*"
 GUIDES = {"predicted": (0, (4, 2)), "bound": (0, (1, 1.4))}
 MAX_MARKERS = 30
+AXES_WIDTH = 3.1  # inches, unless a width is asked for
 
 
 def columns(series: Series) -> list[np.ndarray]:
@@ -45,12 +46,13 @@ def draw(plot: Plot, axes: Axes) -> None:
 
     groups = list(dict.fromkeys(series.group or series.label for series in plot.series))
     shares = sum(series.style == "share" for series in plot.series)
+    colours = rcParams["axes.prop_cycle"].by_key().get("color", COLOURS)
     handles: dict[str, Any] = {}
     stack, measurements, others = np.zeros(1), list[np.ndarray](), list[np.ndarray]()
     for series in plot.series:
         x, y, *band = columns(series)
         number = groups.index(series.group or series.label)
-        colour = COLOURS[number % len(COLOURS)]
+        colour = colours[number % len(colours)]
         if series.style == "share":
             handle: Any = axes.fill_between(x, stack, stack + y, color=colour, alpha=0.6, lw=0)
             y = stack = stack + y
@@ -152,9 +154,10 @@ def _draw_legend(axes: Axes, handles: dict[str, Any]) -> None:
     if not handles:
         return
     widest = max(map(_width, handles))
-    rows = math.ceil(len(handles) / np.clip(70 // (widest + 8), 1, 4))
+    room = min(1, axes.bbox.width / axes.figure.dpi / AXES_WIDTH)
+    rows = math.ceil(len(handles) / np.clip(round(70 * room) // (widest + 8), 1, 4))
     drop = 22 + 12 * (axes.get_xlabel().count("\n") + 1)  # points: tick labels and the axis label
     style: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": drop / 9}
     style |= {"handlelength": 1.9, "handletextpad": 0.5, "columnspacing": 1.1, "labelspacing": 0.25}
-    labels = [wrap(label, 58) for label in handles]
+    labels = [wrap(label, round(58 * room)) for label in handles]
     axes.legend(handles.values(), labels, ncols=math.ceil(len(handles) / rows), borderpad=0, **style)

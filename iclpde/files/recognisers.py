@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 
 GENERATOR = "iclpde"
 REPORT_SIGNATURE = f'<meta name="generator" content="{GENERATOR}">'
+LATEX_SIGNATURE = f"% Written by {GENERATOR}. Its next run replaces this file, unless you delete this line."
 PLOT_COLUMNS = ["series", "style", "x", "y", "low", "high"]
 
 Recogniser = Callable[[Path], bool]
@@ -56,6 +57,8 @@ is_results = _json_with("seed", "size", "versions", "claims")  # results.json
 is_rates = _json_with("seed", "versions", "sections")  # rates.json
 is_scores = _json_with("method", "resumed_cells", "versions", "scores")  # scores.json
 is_report = _holding(REPORT_SIGNATURE)  # index.html
+is_latex = _holding(LATEX_SIGNATURE)
+is_stored_plot = _json_with("xlabel", "series", "slopes")
 is_fields = _holding("created by meshio", 'Name="a_stderr"', 'Name="V_stderr"')  # fields.vtu
 
 
@@ -65,11 +68,16 @@ def is_plot_table(path: Path) -> bool:
 
 
 @recogniser
+def is_signed_picture(path: Path) -> bool:
+    signatures = {".pdf": "/Creator ({})", ".png": "Software\0{}", ".svg": "<dc:title>{}</dc:title>"}
+    return signatures[path.suffix].format(GENERATOR).encode() in path.read_bytes()
+
+
+@recogniser
 def is_plot_pdf(path: Path) -> bool:
     content = path.read_bytes()
     in_our_style = b"(Matplotlib" in content and b"STIXGeneral" in content and b"/CreationDate" not in content
-    signed = f"/Creator ({GENERATOR})".encode() in content
-    return signed or (in_our_style and is_plot_table(path.with_suffix(".csv")))
+    return is_signed_picture(path) or (in_our_style and is_plot_table(path.with_suffix(".csv")))
 
 
 @recogniser

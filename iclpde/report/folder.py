@@ -1,4 +1,4 @@
-"""A report's folder: index.html, the plots that it links to, and the numbers as JSON."""
+"""A report's folder: index.html, the plots and the LaTeX that it links to, and the numbers as JSON."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -29,7 +29,7 @@ class ReportFolder:
             yield self.path / ".cells"
 
     def write(self, files: Mapping[str, bytes]) -> None:
-        """Write all the files or none, and remove the last report's other plots."""
+        """Write all the files or none, and remove the last report's other files."""
         check_ours(self._outputs(files), self.inputs)
         stale = self._outputs(name for name in self.linked() if name not in files)
         remove_ours(stale, self.inputs)
@@ -41,10 +41,12 @@ class ReportFolder:
                 path.parent.parent.rmdir()
 
     def linked(self) -> list[str]:
-        """The plot files of the report that is there, if any."""
+        """The plots and the LaTeX of the report that is there, if any."""
         page = self.path / "index.html"
         text = page.read_text(encoding="utf-8") if self._is_page(page) else ""
-        return re.findall(rf'<a href="((?:plots/{FILE_NAME}/)?{FILE_NAME}\.(?:pdf|csv))">', text)
+        plot = rf"(?:plots/{FILE_NAME}/)?{FILE_NAME}\.(?:pdf|csv|json)"
+        latex = rf"latex/(?:tables/|proofs/)?{FILE_NAME}\.(?:tex|bib)"
+        return re.findall(f'<a href="({plot}|{latex})">', text)
 
     def _is_page(self, page: Path) -> bool:
         title = f"<title>{self.kind}".encode()
@@ -52,9 +54,13 @@ class ReportFolder:
 
     def _outputs(self, names: Iterable[str]) -> Outputs:
         tests: dict[str, recognisers.Recogniser] = {
-            ".html": self._is_page,
-            ".json": recognisers.is_results if self.kind == VERIFICATION else recognisers.is_rates,
+            "index.html": self._is_page,
+            "results.json": recognisers.is_results,
+            "rates.json": recognisers.is_rates,
+            ".json": recognisers.is_stored_plot,
+            ".tex": recognisers.is_latex,
+            ".bib": recognisers.is_latex,
             ".pdf": recognisers.is_plot_pdf,
             ".csv": recognisers.is_plot_table,
         }
-        return {self.path / name: tests[Path(name).suffix] for name in names}
+        return {self.path / name: tests.get(name) or tests[Path(name).suffix] for name in names}

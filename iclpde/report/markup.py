@@ -34,10 +34,20 @@ def label(value: Any) -> Markup:
     """A number, or plain text with $maths$ as in a plot's labels, where \\$ is a dollar sign."""
     if isinstance(value, Real):
         return number(value, 4)
-    parts = re.split(r"(?<!\\)\$", str(value))
+    return Markup().join(maths(part) if i % 2 else part for i, part in enumerate(split_maths(value)))
+
+
+def split_maths(text: Any) -> list[str]:
+    """A label's text and formulas, in turn."""
+    parts = re.split(r"(?<!\\)\$", str(text))
     if len(parts) % 2 == 0:  # an unmatched dollar sign
-        parts = [str(value)]
-    return Markup().join(maths(part) if i % 2 else part.replace(r"\$", "$") for i, part in enumerate(parts))
+        parts = [str(text)]
+    return [part if i % 2 else part.replace(r"\$", "$") for i, part in enumerate(parts)]
+
+
+def markdown_parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+    return parser.use(dollarmath_plugin, allow_labels=False, double_inline=True)
 
 
 class Typesetter:
@@ -45,8 +55,7 @@ class Typesetter:
 
     def __init__(self, links: Mapping[str, str]) -> None:
         self.links = links
-        self.parser = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
-        self.parser.use(dollarmath_plugin, allow_labels=False, double_inline=True)
+        self.parser = markdown_parser()
         for kind in ("math_inline", "math_inline_double", "math_block", "code_inline", "link_open"):
             self.parser.add_render_rule(kind, lambda _, tokens, index, *rest: str(self._html(tokens[index])))
 

@@ -16,12 +16,19 @@ from iclpde.drawing.formats import Picture, draw_pictures, inline_svg
 from iclpde.evidence import Evidence
 from iclpde.files.recognisers import REPORT_SIGNATURE
 from iclpde.report.markup import Typesetter, label, measured, number, tolerance
+from iclpde.report.paper import latex_files
+from iclpde.report.sweeps import sweeps
 from iclpde.results import Result, Settings
 from iclpde_errors import InputError
 from proofs import pages as shipped_proofs
 
 Proofs = Mapping[str, str]  # the Markdown of each page, by stem. Its first line is its title
 Files = dict[str, bytes]
+HEADLINES = (
+    "learned.comparison",
+    "attention.doubling",
+    "flux.rollout",
+)  # a report opens with their first plots
 TEMPLATES = PackageLoader("iclpde.report")
 
 
@@ -36,14 +43,28 @@ def verification_files(results: Sequence[Result], settings: Settings, proofs: Pr
     for result in results:
         topics[TOPICS.get(result.claim.topic, result.claim.topic)].append(result)
         files |= _plot_files(result.plot_folder, result.pictures)
+    swept = sweeps(results)
+    swept_pictures = {id: draw_pictures(evidence.plots, settings.look) for id, evidence in swept.items()}
+    for id, pictures in swept_pictures.items():
+        files |= _plot_files(f"plots/{id}/", pictures)
+    latex = latex_files(results, swept, proofs)
     tally = Counter(result.finding for result in results).most_common()
     ids = [result.claim.id for result in results]
-    page = render_page("verification.html", proofs, ids, topics=topics, tally=tally, settings=settings)
-    return {"index.html": page.encode(), **files}
+    content = {"topics": topics, "tally": tally, "settings": settings, "headlines": _headlines(results)}
+    content |= {"sweeps": swept, "sweep_pictures": swept_pictures, "latex": list(latex)}
+    return {"index.html": render_page("verification.html", proofs, ids, **content).encode(), **files, **latex}
+
+
+def _headlines(results: Sequence[Result]) -> list[Result]:
+    """Those of the main results that this run confirmed."""
+    confirmed = {result.name: result for result in results if result.verdict == result.claim.expected}
+    return [confirmed[id] for id in HEADLINES if id in confirmed and confirmed[id].pictures]
 
 
 def _plot_files(folder: str, pictures: Mapping[str, Picture]) -> Files:
-    return {f"{folder}{name}.{kind}": pictures[name][kind] for name in pictures for kind in ("pdf", "csv")}
+    return {
+        f"{folder}{name}.{kind}": pictures[name][kind] for name in pictures for kind in ("pdf", "csv", "json")
+    }
 
 
 def render_page(template: str, proofs: Proofs, ids: Sequence[str] = (), **content: Any) -> str:

@@ -52,10 +52,19 @@ class Reference(Subject):
     case: Case = "operator"
     cells: int = 12
     spread: float = 0.15
+    dimension: int = 2
+    a_modes: int = 6
 
     def problem(self, refinements: int = 0, element: str | None = None) -> Problem:
         cells = int(self.cells * 2.0**refinements)
-        return reference_problem(self.case, cells=cells, spread=self.spread, element=element or "P1")
+        return reference_problem(
+            self.case,
+            cells=cells,
+            spread=self.spread,
+            element=element or "P1",
+            dimension=self.dimension,
+            a_modes=self.a_modes,
+        )
 
     def can_coarsen(self) -> bool:
         return _halves(self.cells)

@@ -10,7 +10,7 @@ from iclpde.claim import Origin, Size
 from iclpde.claims import all_claims
 from iclpde.evidence import Evidence, Figure, Verdict
 from iclpde.report.pages import proofs_of, render_page, verification_files
-from iclpde.results import Result, Settings, check
+from iclpde.results import Result, Settings, check, control_verdict
 
 each_claim = pytest.mark.parametrize("claim", all_claims(), ids=lambda claim: claim.id)
 
@@ -25,14 +25,16 @@ def assert_typeset(page):
 @each_claim
 def test_verdict_control_and_report(claim):
     """One test, so that one worker does all three, and the control reuses what the claim compiled."""
-    result = Result(claim, **check(claim.id, Settings(size=Size.TEST)))
+    result = Result(claim, **check(claim.id, Settings(size=Size.TEST), {}))
     evidence = result.evidence
     expected = Verdict.INCONCLUSIVE if evidence.deferred else claim.expected
     assert evidence.verdict == expected, evidence.figures
 
-    control = claim.control(0, Size.TEST)
+    if claim.id == "icon.timing":  # its control reads a clock, so only `verify` runs it
+        return
+    control = result.control or control_verdict(claim, {})
     opposite = Verdict.HOLDS if claim.expected == Verdict.FAILS else Verdict.FAILS
-    assert control.verdict == opposite, ("the control does not flip the verdict", control.figures)
+    assert control == opposite, result.traceback
 
     assert result.error is None
     assert result.pictures or evidence.deferred

@@ -73,7 +73,12 @@ def test_a_study_shows_users_text_as_typed(tmp_path):
     evidence = Evidence([Figure(literal(name), 1)], [plot], [Table("table", ["file"], [[literal(name)]])])
     page = write_study(tmp_path, name, quoted(name), {literal(name): evidence}).read_text()
     assert text_of(page).count(name) == 7
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["curve.csv", "curve.pdf", "index.html"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "curve.csv",
+        "curve.json",
+        "curve.pdf",
+        "index.html",
+    ]
 
 
 def study(folder, *names, **options):
@@ -86,7 +91,7 @@ def test_a_study_removes_its_own_old_plots_and_no_others(tmp_path):
     study(tmp_path, "a", "b", "c")
     (tmp_path / "copy.csv").write_bytes((tmp_path / "b.csv").read_bytes())
     Canvas().savefig(tmp_path / "c.pdf")
-    assert study(tmp_path, "a") == {"index.html", "a.csv", "a.pdf", "copy.csv", "c.pdf"}
+    assert study(tmp_path, "a") == {"index.html", "a.csv", "a.json", "a.pdf", "copy.csv", "c.pdf"}
     with pytest.raises(InputError, match=r"c\.pdf is not an earlier"):
         study(tmp_path, "c")
     assert (tmp_path / "a.pdf").exists()

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from html import unescape
 
+import numpy as np
 import pytest
 
 import iclpde
@@ -46,7 +47,8 @@ def interrupt_once(seed, size):
 
 
 def claim(name, function=measure, origin=Origin.OURS, **fields):
-    return Claim(name, rf"$a^2$ and $\text{{<b>}}$ {TEXT}", TEXT, origin, function, function, **fields)
+    fields.setdefault("control", partial(measure, value=0.0 if "expected" in fields else 2.0))
+    return Claim(name, rf"$a^2$ and $\text{{<b>}}$ {TEXT}", TEXT, origin, function, **fields)
 
 
 wrong = partial(measure, value=2.0)
@@ -59,6 +61,9 @@ CLAIMS = [
     claim("good.tempting", wrong, Origin.OVER_READING, expected=Verdict.FAILS),
     claim("bad.false", wrong),
     claim("bad.true", expected=Verdict.FAILS),
+    claim("bad.vacuous", control=measure),
+    claim("bad.never-true", wrong, expected=Verdict.FAILS, control=wrong),
+    claim("bad.control", control=lambda seed, size: 1 / 0),
     claim("bad.crash", lambda seed, size: 1 / 0),
     claim("bad.label", partial(measure, label=r"$\nonsense$", plots=1)),
 ]
@@ -88,6 +93,7 @@ def test_expected_failures_and_inconclusive_runs_contradict_nothing(folder):
     assert claims["good.true"]["tables"][0]["rows"][1] == ["full"]
     assert sorted(path.name for path in (folder / "report").iterdir()) == [
         "index.html",
+        "latex",
         "plots",
         "results.json",
     ]
@@ -98,6 +104,9 @@ def test_expected_failures_and_inconclusive_runs_contradict_nothing(folder):
     [
         ("bad.false", "fails", None),
         ("bad.true", "holds", None),
+        ("bad.vacuous", "vacuous", None),
+        ("bad.never-true", "vacuous", None),
+        ("bad.control", "holds", "The control crashed"),
         ("bad.crash", "crashed", "ZeroDivisionError"),
         ("bad.label", "holds", "could not be drawn"),
     ],
@@ -107,7 +116,7 @@ def test_a_surprise_exits_1_and_loses_no_other_result(folder, capsys, name, verd
     assert code == 1 and claims[name]["verdict"] == verdict
     assert error in claims[name]["error"] if error else claims[name]["error"] is None
     assert claims["good.unsure"]["measured"]["value"] == 0
-    assert re.search(f"(ERROR in|UNEXPECTED:) {name}", capsys.readouterr().out)
+    assert re.search(f"(ERROR in|UNEXPECTED:|VACUOUS: the control of) {name}", capsys.readouterr().out)
     assert "Not as expected" in (folder / "report" / "index.html").read_text()
 
 
@@ -239,3 +248,49 @@ def test_a_users_proof_page_is_included_with_those_it_links_to(folder, name):
     page = (folder / "report" / "index.html").read_text()
     assert "<h3>My lemma</h3>" in page and '<a href="#proof-lemma">Proof</a>' in page
     assert all(f'id="proof-{stem}"' in page for stem in ("lemma", "step", "richardson"))
+
+
+def test_a_sweep_runs_each_combination_and_records_it(folder):
+    code = run(
+        [
+            "verify",
+            "good.true",
+            "--from",
+            "mine.py",
+            "--jobs",
+            "1",
+            "--set",
+            "value=0.5,-1,3",
+            "--set",
+            "spread=0,0.25",
+        ]
+    )
+    claims = json.loads((folder / "report" / "results.json").read_text())["claims"]
+    wanted = [(value, spread) for value in (0.5, -1, 3) for spread in (0, 0.25)]
+    assert [(claim["parameters"]["value"], claim["parameters"]["spread"]) for claim in claims] == wanted
+    assert [(claim["measured"]["value"], claim["figures"][0]["uncertainty"]) for claim in claims] == wanted
+    assert code == 1 and [claim["verdict"] for claim in claims] == ["holds"] * 4 + ["fails"] * 2
+    assert len({claim["plots"][0] for claim in claims}) == 6
+    curve = (folder / "report" / "plots" / "good.true" / "sweep-1.csv").read_text()
+    assert "spread = 0.25,measured,-1.0,-1.0,-1.25,-0.75" in curve
+    assert "--set value=3.0 --set spread=0.25" in (folder / "report" / "index.html").read_text()
+
+
+def test_a_claim_without_the_parameter_runs_once():
+    found = iclpde.verify(
+        "bad.crash", "good.unsure", source="mine.py", jobs=1, parameters={"value": np.arange(2)}
+    )
+    assert [(claim["id"], claim["parameters"].get("value")) for claim in found["claims"]] == [
+        ("good.unsure", 0),
+        ("good.unsure", 1),
+        ("bad.crash", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [("K", "has no value"), ("k=3", "Theirs are K, "), ("K=2.5", "cannot take K = 2.5"), ("K=4,0", ">= 1")],
+)
+def test_a_bad_parameter_is_refused_before_any_work(folder, capsys, setting, message):
+    assert run(["verify", "attention.doubling", "--set", setting]) == 2
+    assert message in capsys.readouterr().err and not (folder / "report").exists()

@@ -34,11 +34,11 @@ def _compare(errors: dict[str, np.ndarray]) -> list[Figure]:
 
 
 def _control(seed: int, size: Size) -> Evidence:
-    """The consistency arm is the shipped network, and the others predict no change."""
-    from conservation.experiments.cubics import random_cubic_errors
+    """Short runs of a toy network, in which the rivals of the consistency loss have a ruinous learning rate."""
+    from conservation.experiments.cubics import toy_errors
 
-    good, bad = (random_cubic_errors(by, seed, 8, [5]) for by in ("icon-cubic", "hold"))
-    return Evidence(_compare(dict.fromkeys(SET_UPS, bad) | {"consistency 4+4": good}))
+    ruined, steady = toy_errors("l2", 0.5, seed), toy_errors("consistency", 1e-3, seed)
+    return Evidence(_compare(dict.fromkeys(SET_UPS, ruined) | {"consistency 4+4": steady}))
 
 
 @claim("icon.losses", Origin.PUBLISHED, control=_control)

@@ -19,13 +19,15 @@ PUBLISHED = {
 }
 
 
-def _faster_than_weno(name: str, times: dict[str, np.ndarray]) -> Figure:
-    return beats(f"time of {name} over WENO", times[name], times[WENO])
+def _faster_than_weno(times: dict[str, np.ndarray]) -> Figure:
+    return beats(f"time of {COMPACT} over WENO", times[COMPACT], times[WENO])
 
 
 def _control(seed: int, size: Size) -> Evidence:
-    """The paper's own timings, of its own WENO."""
-    return Evidence([_faster_than_weno(FULL_SIZE, {name: np.array([ms]) for name, ms in PUBLISHED.items()})])
+    """The same race, against a WENO code that returns to Python after every step."""
+    from conservation.experiments.timing import race
+
+    return Evidence([_faster_than_weno(dict(zip((WENO, COMPACT), race(seed, 5, calls=200), strict=True)))])
 
 
 @claim("icon.timing", Origin.OVER_READING, control=_control, expected=Verdict.FAILS)
@@ -41,11 +43,14 @@ def timing(seed: int, size: Size) -> Evidence:
         return Evidence([], deferred="Times each method; tests time nothing.")
     import jax
 
-    from conservation.experiments.timing import call_times
+    from conservation.experiments.timing import call_times, race
 
     baselines = size.pick([], ["fno", "deeponet"], ["fno", "deeponet", "fno-paper", "deeponet-paper"])
-    times = call_times(seed, baselines, repeats=size.pick(0, 5, 50))
-    figure = _faster_than_weno(COMPACT, times)
+    repeats = size.pick(0, 5, 50)
+    times = dict(zip((WENO, COMPACT), race(seed, repeats), strict=True)) | call_times(
+        seed, baselines, repeats
+    )
+    figure = _faster_than_weno(times)
     rows = [(name, float(np.median(values)), PUBLISHED.get(name, "")) for name, values in times.items()]
     series = [Series(name, np.arange(1, len(values) + 1), values) for name, values in times.items()]
     return Evidence(

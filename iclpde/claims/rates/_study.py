@@ -1,6 +1,9 @@
 """What the claims about the main theorem share."""
 
+from typing import Annotated
+
 import numpy as np
+from msgspec import Meta
 from scipy.special import stdtrit
 
 from elliptic.arrays import Array
@@ -8,14 +11,26 @@ from iclpde.claim import Size
 from iclpde.claims._evidence import worst
 from iclpde.evidence import Figure
 from iclpde.study.plots import CONFIDENCE
+from iclpde.study.subjects import Reference
 from iclpde.study.sweeps import Records
 
-SETTING = (
-    "The reference problem has $d = 121$ and $K = 8$, with 1% noise on $f$. Errors are in the energy norm, "
-    "and the weights are fixed for the family. A layer is an affine map, so outputs come from its powers; "
-    "the forward pass repeats up to 12 layers of the first task. The error's linear part is averaged exactly "
-    "over the noise, and the rest over the draws."
-)
+Modes = Annotated[int, Meta(ge=3, le=64)]  # K in the reference problem, where two modes are those of V
+
+
+def reference(dimension: int, cells: int, K: int, noise: float) -> Reference:
+    spread = min(Reference.spread, 0.9 / (K - 2))  # so that a stays positive
+    return Reference(dimension=dimension, cells=cells, a_modes=K - 2, spread=spread, noise=noise)
+
+
+def setting(subject: Reference) -> str:
+    family = subject.study().problem.family
+    return (
+        f"The reference problem in {subject.dimension}D has $d = {family.unknowns}$ and $K = {family.size}$, with "
+        f"{100 * subject.noise:g}% noise on $f$. Errors are in the energy norm, "
+        "and the weights are fixed for the family. A layer is an affine map, so outputs come from its powers; "
+        "the forward pass repeats up to 12 layers of the first task. The error's linear part is averaged exactly "
+        "over the noise, and the rest over the draws."
+    )
 
 
 def sample(size: Size) -> tuple[int, int]:

@@ -7,31 +7,48 @@ import numpy as np
 import icl_theory as icl
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import near, slope_figure, worst
-from iclpde.claims.rates._study import SETTING, covered, forward_pass, hypotheses, sample, tight
+from iclpde.claims.rates._study import (
+    Modes,
+    covered,
+    forward_pass,
+    hypotheses,
+    reference,
+    sample,
+    setting,
+    tight,
+)
 from iclpde.evidence import Evidence, Figure, Table
+from iclpde.parameters import Count, Dimension, Positive
 from iclpde.study import Design, sweeps
 from iclpde.study.plots import rate_plot, rms
-from iclpde.study.subjects import Reference
 
-REFERENCE, SMALL = Reference(), Reference(cells=8, spread=0.1, dual=True)
 ERRORS = ("error", "error deviation", "depth part", "depth part in H")  # the records that a control replaces
 TABLED = ("error", "bound", "first theorem")
 
 
 @claim("rate.depth", Origin.OURS, control={"stride": 2}, proof="main-theorem")
-def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
+def depth(
+    seed: int,
+    size: Size,
+    dimension: Dimension = 2,
+    cells: Count = 12,
+    K: Modes = 8,
+    noise: Positive = 0.01,
+    stride: int = 1,
+) -> Evidence:
     r"""The depth adds a squared error that falls like $\rho^{2L}$, down to the statistical floor. With the doubling
     head it falls like $\rho^{2^{L+1}}$.
 
     Source: The second term of the bound that Aiad and Han aim for in Section 3, with its constant
     """
     # With `stride` 2, the network runs only half of the layers that the bound is told of.
+    subject = reference(dimension, cells, K, noise)
     tasks, draws = size.pick((4, 4), sample(size), sample(size))
-    linear, doubling = sweeps.by_depth(REFERENCE), sweeps.by_depth(REFERENCE, doubling=True)
-    records, doubled = (sweep.run(REFERENCE, seed, tasks, draws) for sweep in (linear, doubling))
+    linear, doubling = sweeps.by_depth(subject), sweeps.by_depth(subject, doubling=True)
+    records, doubled = (sweep.run(subject, seed, tasks, draws) for sweep in (linear, doubling))
     if stride > 1:
         lines = [[replace(d, depth=d.depth // stride) for d in linear.lines[0]]]
-        shallow = replace(linear, lines=lines).run(REFERENCE, seed, tasks, draws)
+        shallow = replace(linear, lines=lines).run(subject, seed, tasks, draws)
         records |= {name: shallow[name] for name in ERRORS}
 
     L, parts, rho = np.array(linear.x), records["depth part in H"][0].T, records["rho"][0, 0]
@@ -53,21 +70,31 @@ def depth(seed: int, size: Size, stride: int = 1) -> Evidence:
         [rate_plot(linear, records), rate_plot(doubling, doubled)],
         method=f"{tasks} tasks with 16 pairs and {draws} draws of the noise. The depth part is the distance "
         r"to the output at infinite depth, and its rate in the $H$-norm is fitted for each task against that "
-        r"task's $\rho$. " + SETTING,
+        r"task's $\rho$. " + setting(subject),
     )
 
 
 @claim("rate.architecture", Origin.OURS, control={"mirrored": False}, proof="mirrored-softmax")
-def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
+def architecture(
+    seed: int,
+    size: Size,
+    dimension: Dimension = 2,
+    cells: Count = 12,
+    K: Modes = 8,
+    noise: Positive = 0.01,
+    depth: Count = 2000,
+    mirrored: bool = True,
+) -> Evidence:
     r"""For mirrored softmax, the architecture's share of the squared error is $O(\tau^{-4})$, within the theorem's
     explicit bound.
 
     Source: The last term of the bound that Aiad and Han aim for in Section 3, with its rate
     """
     softmax = icl.mirrored_softmax if mirrored else icl.signed_softmax
+    subject = reference(dimension, cells, K, noise)
     tasks, draws = size.pick((6, 8), sample(size), sample(size))
-    sweep = sweeps.by_temperature(REFERENCE, Design(sweeps.PAIRS, 2000, "softmax", softmax=softmax))
-    records, taus = sweep.run(REFERENCE, seed, tasks, draws), np.array(sweep.x)
+    sweep = sweeps.by_temperature(subject, Design(sweeps.PAIRS, depth, "softmax", softmax=softmax))
+    records, taus = sweep.run(subject, seed, tasks, draws), np.array(sweep.x)
     cold = taus >= 10  # so that theta is well below 1
     part = records["architecture part"][0, cold] ** 2
     return Evidence(
@@ -79,27 +106,39 @@ def architecture(seed: int, size: Size, mirrored: bool = True) -> Evidence:
             forward_pass(records),
         ],
         [rate_plot(sweep, records)],
-        method=f"{tasks} tasks with 16 pairs, {draws} draws of the noise and 2000 layers of mirrored softmax. "
-        "The architecture part is the distance from the layers' limit to the ridge solution. " + SETTING,
+        method=f"{tasks} tasks with 16 pairs, {draws} draws of the noise and {depth} layers of mirrored softmax. "
+        "The architecture part is the distance from the layers' limit to the ridge solution. "
+        + setting(subject),
     )
 
 
-@claim("rate.end-to-end", Origin.OURS, control={"true_noise": 0.03}, proof="main-theorem")
-def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
+@claim("rate.end-to-end", Origin.OURS, control={"understated": 3.0}, proof="main-theorem")
+def end_to_end(
+    seed: int,
+    size: Size,
+    dimension: Dimension = 2,
+    cells: Count = 12,
+    K: Modes = 8,
+    noise: Positive = 0.01,
+    depth: Count = 2000,
+    understated: Positive = 1.0,
+) -> Evidence:
     """The whole bound, with computed constants, covers the prediction error: their ratio is at most 1. It is within a
     factor of 4 of the error on a small problem, and of 10 on the reference problem.
 
     Source: The main theorem
     """
-    # The bound always assumes 1% noise, whatever `true_noise` the prompts have.
+    # The prompts have `understated` times the noise that the bound is told of.
+    large = reference(dimension, cells, K, noise)
+    small = replace(large, cells=8, spread=min(0.1, large.spread), dual=True)
     tasks, draws = size.pick((4, 16), sample(size), sample(size))
     lengths = size.pick([4, 16], [4, 16, 64], [4, 8, 16, 32, 64, 128, 256])
-    sweep = sweeps.by_prompt_length(lengths, Design(depth=2000, network="softmax"))
+    sweep = sweeps.by_prompt_length(lengths, Design(depth=depth, network="softmax"))
     figures, plots, rows, runs = [], [], [], []
-    for name, subject, factor in [("small problem", SMALL, 4), ("reference problem", REFERENCE, 10)]:
+    for name, subject, factor in [("small problem", small, 4), ("reference problem", large, 10)]:
         records = sweep.run(subject, seed, tasks, draws)
-        if true_noise != subject.noise:
-            noisier = sweep.run(replace(subject, noise=true_noise), seed, tasks, draws)
+        if understated != 1:
+            noisier = sweep.run(replace(subject, noise=understated * noise), seed, tasks, draws)
             records |= {key: noisier[key] for key in ERRORS}
         # The rare prompt outside the hypotheses has no bound to compare with, and is counted below.
         inside = [rms(np.where(records["holds"], records[key], 0)[0]) for key in TABLED]
@@ -109,7 +148,7 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
         rows += [[name, *row] for row in zip(lengths, *inside, strict=True)]
         runs.append(records)
 
-    subject, few = size.pick(Reference(cells=4), REFERENCE, REFERENCE), size.pick(2, tasks // 2, tasks // 2)
+    subject, few = size.pick(replace(large, cells=4), large, large), size.pick(2, tasks // 2, tasks // 2)
     others = {
         "meshes": sweeps.by_mesh(subject),
         "conditioning": sweeps.by_condition_number(),
@@ -126,9 +165,9 @@ def end_to_end(seed: int, size: Size, true_noise: float = 0.01) -> Evidence:
         [*figures, hypotheses(*runs), forward_pass(*runs)],
         plots,
         [Table("Relative rms errors", ["problem", "$m$", "measured", "bound", "Theorem 1 alone"], rows)],
-        method=f"{tasks} tasks with {draws} draws of the noise and 2000 layers of mirrored softmax, against "
-        r"the solution on the same mesh. The small problem has $8 \times 8$ cells, $|z_k| \le 0.1$ and all "
+        method=f"{tasks} tasks with {draws} draws of the noise and {depth} layers of mirrored softmax, against "
+        r"the solution on the same mesh. The small problem has 8 cells a side, $|z_k| \le 0.1$ and all "
         f"test functions. The other plots use {few} tasks. Only the plot against $\\kappa$ makes its "
         f"preconditioner from each prompt. For the meshes and the budget, quadratic elements "
-        f"on the finest mesh stand in for the PDE. " + SETTING,
+        f"on the finest mesh stand in for the PDE. " + setting(large),
     )

@@ -9,7 +9,9 @@ from icl_theory.experiments.least_squares import conditioned, depth_to_reach, ga
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, linear_plot, mean_figure, near, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
+from iclpde.parameters import Count
 from iclpde.study.plots import measured
+from iclpde_errors import InputError
 
 
 @claim("attention.linear-exact", Origin.PUBLISHED, control={"sum_to_identity": False}, proof="capacity")
@@ -73,14 +75,20 @@ def capacity_sufficient(seed: int, size: Size, shared: int = 4) -> Evidence:
 
 
 @claim("attention.capacity-floor", Origin.OURS, control={"below_capacity": False}, proof="capacity")
-def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Evidence:
+def capacity_floor(
+    seed: int, size: Size, K: Count = K, rows: Count = 32, below_capacity: bool = True
+) -> Evidence:
     """Tied heads of total rank $r < K$ stop at a mean squared error per coordinate of $(1 - r/K)(1 + r/(M - r - 1))$,
     for standard normal $G$ and $z$ with $M$ rows and no noise.
 
     Source: The floor that Aiad and Han observe in Appendix D, in closed form
     """
-    tasks, rows = size.pick(6000, 8000, 100_000), 32
-    ranks = np.array(size.pick([2, 4], [2, 4, 6], range(1, 8)))
+    if not 2 <= K < rows - 3:
+        raise InputError(
+            f"K = {K} and rows = {rows}, but the floor has a finite spread only for 2 <= K < rows - 3."
+        )
+    tasks = size.pick(6000, 8000, 100_000)
+    ranks = np.unique(np.maximum(1, K * np.array(size.pick([2, 4], [2, 4, 6], range(1, 8))) // 8))
     systems = gaussian(np.random.default_rng(seed), tasks, rows, K)
     routings = [icl.linear_heads(np.eye(K)[: rank if below_capacity else K]) for rank in ranks]
     limits, few = np.array([systems.limit(routing) for routing in routings]), systems.first(8)
@@ -94,14 +102,14 @@ def capacity_floor(seed: int, size: Size, below_capacity: bool = True) -> Eviden
     return Evidence(
         [*figures, worst("150 layers minus the limit", abs(gaps), 1e-6)],
         [linear_plot("capacity-floor", "The floor below capacity", "rank $r$", "MSE per coordinate", series)],
-        method=f"{tasks} noiseless Gaussian tasks with $K = 8$ and $M = 32$. The limit is computed in closed "
+        method=f"{tasks} noiseless Gaussian tasks with $K = {K}$ and $M = {rows}$. The limit is computed in closed "
         "form, and the transformer is run to it on the first 8. The tolerance of 10% is over six standard "
         "errors.",
     )
 
 
 @claim("attention.doubling", Origin.OURS, control={"doubles": False}, proof="doubling")
-def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
+def doubling(seed: int, size: Size, K: Count = 16, doubles: bool = True) -> Evidence:
     r"""One tied linear head with fixed weights does $2^L$ Richardson steps in $L$ layers. At $\kappa = 10^4$ it
     reaches $10^{-6}$ in at most 20 layers with the step $1/\mu_{\max}$, and in at most 30 with one 1000 times
     smaller.
@@ -109,7 +117,7 @@ def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
     Source: The Newton-Schulz iteration as an attention head
     """
     tasks, kappa, L = size.pick(8, 64, 1024), 1e4, range(37)
-    systems = conditioned(np.random.default_rng(seed), tasks, 64, 16, kappa)
+    systems = conditioned(np.random.default_rng(seed), tasks, 4 * K, K, kappa)
     gap = gap_to_doubled_steps(systems, 10, doubles)
     figures, series = [worst("L layers minus 2^L steps, L <= 10", gap, 1e-10)], []
     for step, most in [(1.0, 20), (1e-3, 30)]:
@@ -125,6 +133,6 @@ def doubling(seed: int, size: Size, doubles: bool = True) -> Evidence:
     return Evidence(
         figures,
         [depth_plot("doubling", r"The doubling head at $\kappa = 10^4$", "relative error", series)],
-        method=f"One set of weights for {tasks} systems with 64 rows, $K = 16$ and $\\kappa = 10^4$. Errors "
+        method=f"One set of weights for {tasks} systems with {4 * K} rows, $K = {K}$ and $\\kappa = 10^4$. Errors "
         "are in the $H$-norm, and each figure is the worst over the tasks.",
     )

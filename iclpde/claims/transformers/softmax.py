@@ -8,6 +8,7 @@ from icl_theory.experiments.heads import ROWS, K, Variant, appendix_d, softmax_a
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import depth_plot, mean_figure, near, slope_figure, with_bound, worst
 from iclpde.evidence import Evidence, Plot, Series, Verdict
+from iclpde.parameters import Count, Positive
 from iclpde.study.plots import measured
 
 EVERY_AXIS, FOUR_AXES = np.eye(K), np.eye(K)[:4]
@@ -59,7 +60,9 @@ def signed_pair(seed: int, size: Size, variant: Variant = icl.signed_softmax) ->
 
 
 @claim("softmax.mirrored", Origin.OURS, control={"variant": icl.signed_softmax}, proof="mirrored-softmax")
-def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> Evidence:
+def mirrored(
+    seed: int, size: Size, K: Count = K, noise: Positive = 0.1, variant: Variant = icl.mirrored_softmax
+) -> Evidence:
     r"""With mirrored tokens, scalar-value softmax gives $G^T r$ to within $\theta^2 \|G\|_F |r| / 2$, if
     $\theta = \max |G_{jk}| / \tau \le 1$. If also $\chi = \theta^2 \|G\|_F / (2\sqrt{\mu}) < 1$, a layer's Lipschitz
     constant is at most $\rho + (1 + \rho)\chi$, and the limit is within $\chi |r_*| / (1 - \chi)$ of ridge in the
@@ -68,7 +71,7 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
     Source: The repair of Aiad and Han, Appendix C
     """
     tasks, taus = size.pick(8, 64, 1024), np.geomspace(30, 1000, 4)
-    systems, series = uncentred(seed, tasks), []
+    systems, series = uncentred(seed, tasks, K, noise), []
     found, allowed = np.stack([softmax_against_bounds(systems, variant, tau) for tau in taus], axis=2)
     figures = [slope_figure("slope of the moment's error in tau", taus, found[0], **near(-2, 0.05))]
     for name, values, bounds in zip(["moment", "contraction", "fixed point"], found, allowed, strict=True):
@@ -78,7 +81,7 @@ def mirrored(seed: int, size: Size, variant: Variant = icl.mirrored_softmax) -> 
     return Evidence(
         figures,
         [Plot("mirrored", "Mirrored softmax against its bounds", TAU, "error", series, slopes=(-2,))],
-        method=f"{tasks} prompts with $K = 8$ and 128 rows of entries $N(0.5, 1)$, on which the signed pair "
+        method=f"{tasks} prompts with $K = {K}$ and 128 rows of entries $N(0.5, 1)$, on which the signed pair "
         "fails. The moment is the forward pass's first message. The layer's Lipschitz constant and its fixed "
         "point come from the closed form of the same weights.",
     )

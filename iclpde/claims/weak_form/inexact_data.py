@@ -10,6 +10,7 @@ from icl_theory import mean_and_half_width, solve_instrumental
 from iclpde.claim import Origin, Size, claim
 from iclpde.claims._evidence import mean_figure, near, ratio_samples, slope_figure
 from iclpde.evidence import Evidence, Figure, Plot, Series, Table, Verdict
+from iclpde.parameters import Dimension
 from iclpde.study.plots import measured
 
 ESTIMATORS = {"least squares": elliptic.ridge, "instruments": elliptic.whitened_instruments}
@@ -91,7 +92,9 @@ def _doubling_head(Z: Array, G: Array, b: Array) -> Array:
 @claim(
     "rate.noisy-solutions-iv", Origin.OURS, control={"estimate": noise.whitening_alone}, proof="instruments"
 )
-def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instruments) -> Evidence:
+def efficiency(
+    seed: int, size: Size, *, dimension: Dimension = 2, estimate: noise.Estimator = noise.instruments
+) -> Evidence:
     r"""Under white noise on $u$, two passes of whitened instruments have a prediction MSE of at most 1.1 times the
     Cramér-Rao bound, which tends to $\sigma^2 K / m$, in the source, operator and joint cases. The doubling head
     computes each pass.
@@ -104,7 +107,7 @@ def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instr
     heads = [_doubling_head if task < by_head else None for task in range(tasks)]
     figures, plots, rows, pooled, gaps = [], [], [], [], []
     for case in elliptic.CASES:
-        problem, series = elliptic.reference_problem(case), []
+        problem, series = elliptic.reference_problem(case, dimension=dimension), []
         runs = [noise.losses(rng, problem, estimate, lengths, LEVELS, head) for head in heads]
         loss, oracle, bound, gap = np.stack(runs, axis=-1)
         ratio, width = mean_and_half_width(ratio_samples(loss - oracle + bound, bound))
@@ -140,7 +143,8 @@ def efficiency(seed: int, size: Size, *, estimate: noise.Estimator = noise.instr
         figures,
         plots,
         [Table("Prediction MSE over the Cramér-Rao bound", header, rows)],
-        method=f"{tasks} tasks of the reference problem in each case ($d = 121$; $K = 3, 8, 11$), two passes, "
+        method=f"{tasks} tasks of the reference problem in each case ($d = {problem.family.unknowns}$; "
+        "$K = 3, 8, 11$), two passes, "
         "with neither the noise level nor the tasks' box given to the estimator. The MSE is averaged "
         "over the query exactly, and the bound is that of the drawn loads. The loss of an oracle that "
         "linearises at the true $z$ has exactly the bound as its mean, so the ratio is estimated from "
