@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: verify test lint bench
+.PHONY: verify test lint bench docs mutants
 
 verify: .venv/run.stamp
 	$(BIN)/iclpde verify
@@ -17,6 +17,15 @@ lint: .venv/lint.stamp
 
 bench: .venv/bench.stamp
 	$(BIN)/pytest benchmarks --benchmark-quiet --tb=line
+
+docs: .venv/docs.stamp
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+	@echo "Open site/docs/contents.html"
+
+# Hours for everything. Choose with, say, make mutants ONLY="icl_theory.bounds.*"
+mutants: .venv/mutants.stamp
+	$(BIN)/mutmut run $(if $(ONLY),"$(ONLY)")
+	$(BIN)/mutmut results
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -6,12 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
+import scipy.stats
 
 from conservation import protocols
 from conservation.networks import build
 from conservation.networks.blocks import EXAMPLES, Network, Prompt
 from conservation.training import checkpoints, finetuning, loop, losses
-from conservation.training.data import FIELDS, LONG, SHORT, Pool, Recipe, draw_prompt
+from conservation.training.data import FIELDS, LONG, SHORT, Pool, Recipe, draw_fluxes, draw_prompt
 from conservation.training.plans import PRESETS, learning_rate
 
 
@@ -26,6 +27,25 @@ def test_published_sizes(preset, millions):
 def test_the_papers_schedule():
     rates = [learning_rate("adamw", 1e-4, 1000, step) for step in (0, 50, 100, 550, 1000)]
     assert rates == pytest.approx([0, 5e-5, 1e-4, 5e-5, 0], abs=1e-10)
+
+
+def test_training_cubics_are_uniform_on_the_papers_cube():
+    for coefficients in jax.tree.leaves(draw_fluxes(jax.random.key(0), Recipe(fluxes=2000))):
+        assert scipy.stats.kstest(coefficients, "uniform", (-1, 2)).pvalue > 1e-3
+
+
+def test_the_compact_network_reads_only_the_examples_in_use():
+    network = checkpoints.shipped("icon-cubic").network
+    frames = protocols.random_fields(np.random.default_rng(0), 2, EXAMPLES + 1)
+
+    @jax.jit
+    def answer(frames, used):
+        context = network.encode(*frames[:, :-1], used, False, jnp.float32)
+        return network.decode(context, frames[0, -1:], jnp.float32)
+
+    changed, but_first = jnp.asarray(frames).at[1, 0].mul(-1), np.arange(EXAMPLES) > 0
+    np.testing.assert_array_equal(answer(changed, but_first), answer(frames, but_first))
+    assert abs(answer(changed, ~but_first) - answer(frames, ~but_first)).max() > 0.01
 
 
 def test_no_example_shows_an_answer_and_all_pairs_share_a_stride():

@@ -121,6 +121,12 @@ def test_the_lipschitz_constant_covers_the_loss(seed, radius, depth):
     )
 
 
+def test_the_bound_covers_many_weights_that_memorise():
+    """A table of p labels, each 1: every entry that the N samples never showed has the loss 1."""
+    p, N = 10_000, 1000
+    assert trained_risk_bound(0.0, N, p, p**0.5, 2.0, 1.0) >= (1 - 1 / p) ** N
+
+
 def test_the_bound_covers_a_trained_constant_and_tends_to_the_least_risk():
     """The mean of N labels 0 or 1 has the risk (1 + 1/N) / 4, with p = B = 1, r = 1/2 and Lip = 2."""
     N = 10.0 ** np.arange(13)

@@ -147,3 +147,12 @@ def test_a_family_outside_the_theorem_is_refused_with_the_cause(base, mode, caus
     loads = elliptic.Gaussian(np.eye(2, len(base)))
     with pytest.raises(InputError, match=cause):
         Study(elliptic.Problem(elliptic.Family(base, [mode]), elliptic.Box([-0.1], [0.1]), loads))
+
+
+def test_a_trial_gives_the_theorem_an_upper_bound_on_omega():
+    study = SUBJECT.study()
+    theorem = Trial(Draw(study, seed=0), Design(pairs=16, depth=40)).theorem
+    exact = omega(
+        study.problem.family, study.gram, np.linalg.inv(theorem.H) * np.outer(study.radius, study.radius)
+    )
+    assert 0 < exact <= theorem.geometry.omega < 3 * exact
