@@ -8,11 +8,14 @@ from scipy import sparse
 from scipy.linalg import blas, lapack
 
 from elliptic.arrays import Array, Indices, Matrix
-from elliptic.threads import all_threads, in_threads, one_thread
+from elliptic.threads import all_threads, allowed_threads, in_threads, one_thread
 
 LEAF = 64  # unknowns at which halving stops: smaller blocks cost more in Python than they save in arithmetic
 STRIP = 64  # rows that `_add_upper` adds at a time
-BLOCK = 32  # right-hand sides that one thread solves at a time
+BLOCKS, MOST_ENTRIES = (
+    (32, 256),
+    2**22,
+)  # right-hand sides that one thread solves at a time, and their numbers
 LARGE = 10**8  # a front that needs more operations than this gets all the BLAS threads
 
 
@@ -94,11 +97,13 @@ class Cholesky:
         rows = f.reshape(-1, f.shape[-1])
         u = np.empty(rows.shape)
 
-        def sweep(start: int) -> None:
-            columns = np.ascontiguousarray(rows[start : start + BLOCK].T[self.dissection.order], np.float64)
-            u[start : start + BLOCK, self.dissection.order] = self._substitute(columns).T
+        block = int(np.clip(min(-(-len(rows) // allowed_threads()), MOST_ENTRIES // rows.shape[1]), *BLOCKS))
 
-        in_threads(sweep, range(0, len(rows), BLOCK), BLOCK * rows.shape[1] // 4)
+        def sweep(start: int) -> None:
+            columns = np.ascontiguousarray(rows[start : start + block].T[self.dissection.order], np.float64)
+            u[start : start + block, self.dissection.order] = self._substitute(columns).T
+
+        in_threads(sweep, range(0, len(rows), block), block * rows.shape[1] // 4)
         return u.reshape(f.shape)
 
     def _substitute(self, u: Array) -> Array:

@@ -1,7 +1,7 @@
 """Linear solves. Vectors are rows, so a batch of right-hand sides is (..., rows of A)."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from scipy.linalg import lapack, lstsq
 from scipy.sparse.linalg import lsmr, splu
 
 from elliptic.arrays import Array, Matrix, checked, not_negative
+from elliptic.dissection import Cholesky, Dissection
 from iclpde_errors import InputError
 
 Solver = Callable[[Array], Array]
@@ -54,6 +55,21 @@ def definite_solver(A: Matrix) -> Solver:
 
 def _solve_dense(factor: Array, f: Array) -> Array:
     return lapack.dpotrs(factor, f.reshape(-1, len(factor)).T, lower=True)[0].T.reshape(f.shape)
+
+
+class SparseSolvers:
+    """Called with a symmetric positive definite matrix, it gives its solver. The matrices all couple these `nodes` in
+    the pattern of `couplings`, so the order of elimination is found once."""
+
+    def __init__(self, nodes: Array, couplings: Matrix) -> None:
+        self.nodes, self.couplings = nodes, couplings
+
+    def __call__(self, A: Matrix) -> Solver:
+        return definite_solver(A) if len(self.nodes) <= DENSE_LIMIT else Cholesky(A, self._dissection)
+
+    @cached_property
+    def _dissection(self) -> Dissection:
+        return Dissection(self.nodes, self.couplings)
 
 
 def least_squares(A: Matrix, f: ArrayLike, gamma: float = 0.0) -> Array:

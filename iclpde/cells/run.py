@@ -63,7 +63,7 @@ def running(
     outcomes: dict[int, Outcome] = {}
     with _folder_in(store) if store else nullcontext() as folder:
         tasks = {i: (cell, folder / keys[i] if folder else None) for i, cell in enumerate(cells)}
-        with _progress_bar() as progress, closing(_finished(tasks, jobs, scheduler)) as finished:
+        with progress_bar() as progress, closing(_finished(tasks, jobs, scheduler)) as finished:
             for index, fields in progress.track(finished, len(cells), description=title):
                 outcomes[index] = Outcome(cells[index].name, decode(fields.pop("value", None)), **fields)
                 on_done(outcomes[index])
@@ -103,7 +103,7 @@ def _folder_in(store: Path) -> Iterator[Path]:
             folder.parent.rmdir()
 
 
-def _progress_bar() -> Progress:
+def progress_bar() -> Progress:
     console = Console(stderr=True)
     title = TextColumn("{task.description}", markup=False)
     columns = [title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()]

@@ -9,6 +9,7 @@ def invert(
     /,
     *,
     out: Path,
+    prior: Path | None = None,
     solver: Literal["direct", "transformer"] = "direct",
     tags: str | None = None,
 ) -> None:
@@ -20,12 +21,13 @@ def invert(
     Args:
         problem: The TOML file that names the mesh, the modes and the data.
         out: The folder for result.json, fields.vtu, fields.png and, given new sources, predictions.csv.
+        prior: A law of a, V and the source that `iclpde learn` fitted to other tasks on this mesh.
         solver: What solves each linear system: a direct solve, or the constructed transformer's doubling head.
         tags: The mesh's array of cell tags that gives the regions, if it has several.
     """
     from iclpde.api.invert import invert
     from iclpde.inversion.summary import describe
 
-    result = invert(problem, out=out, solver=solver, tags=tags)
+    result = invert(problem, out=out, prior=prior, solver=solver, tags=tags)
     print(describe(result))
     print(f"Wrote {', '.join(result['files'])} to {out}")

@@ -4,18 +4,24 @@ from functools import partial
 from pathlib import Path
 
 
-def learn(tasks: Path, /, *, out: Path) -> None:
-    """Train a solver for a family of linear problems on pairs (f, u), told nothing else.
+def learn(tasks: Path, /, *, out: Path, jobs: int | None = None, scheduler: str | None = None) -> None:
+    """Train a solver for a family of linear problems on pairs (f, u), told nothing else or told the equation.
 
     Args:
-        tasks: An .npz, .mat or HDF5 file with f and u, each of shape (tasks, pairs, points).
-        out: The model, a .safetensors file for `iclpde predict`.
+        tasks: An .npz, .mat or HDF5 file with f and u, each of shape (tasks, pairs, points). Or a problem file (.toml)
+            whose data hold many tasks, to learn the law of log a, log V and the source on its mesh.
+        out: The model, a .safetensors file for `iclpde predict`. One from a problem file serves `invert --prior` too.
+        jobs: Local processes for the tasks of a problem file. The default is one per core, as far as memory allows.
+        scheduler: Address of a Dask scheduler, to fit those tasks on its workers instead.
     """
     from iclpde.api.learn import learn
 
-    solver = learn(tasks, out=out, progress=partial(print, flush=True))
-    print(f"The noise on u has the standard deviation {solver.noise:.2g}.")
+    model = learn(tasks, out=out, jobs=jobs, scheduler=scheduler, progress=partial(print, flush=True))
+    print(f"The noise on u has the standard deviation {model.noise:.2g}.")
     print("Relative error on held-out tasks, against their u with its noise:")
-    for pairs, error in solver.held_out:
-        print(f"  {error:.2g} from {pairs} pair{'s' * (pairs != 1)}")
+    for pairs, error in model.held_out:
+        print(
+            f"  {error:.2g} from "
+            + (f"{pairs} pair{'s' * (pairs != 1)}" if pairs else "three quarters of a pair")
+        )
     print(f"Wrote {out}")

@@ -62,6 +62,12 @@ class Domain:
         values[:, self.rows] = self.space.with_boundary(u, fixed)[:, : len(self.rows)]
         return values
 
+    def errors_at_points(self, stderr: Array) -> Array:
+        """Likewise for standard errors, which are 0 where u is given."""
+        values = np.zeros((len(stderr), len(self.points)))
+        values[:, self.rows] = self.space.with_boundary(stderr, np.zeros(1))[:, : len(self.rows)]
+        return values
+
 
 def built_in_domain(
     name: str, cells: int, element: str | None = None, boundary: BoundaryReader = lambda *_: ()

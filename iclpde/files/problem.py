@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 
 from elliptic import Boundary, Box, EllipticFamily, Gaussian, Problem, block_modes, load_vectors, sine_modes
 from elliptic.elements import DOMAINS
+from elliptic.laplace import FieldModel, Unknown
 from elliptic.modes import stretched
 from elliptic.projection import safe_box
 from elliptic.refinement import Refinement
@@ -25,6 +26,7 @@ from iclpde_errors import InputError
 
 PARTS = ("source", "a", "V")  # in the order of z
 DEFAULT_CELLS = {"interval": 64, "square": 16, "lshape": 8, "cube": 6}
+FIELD = Expansion(field=True)
 MAX_TABLE = 10**9  # coefficients times quadrature points
 
 
@@ -45,7 +47,7 @@ class ProblemFile:
     def __post_init__(self) -> None:
         ranges = []
         for part in PARTS:
-            section = getattr(self.keys, part) or Expansion()
+            section = self.section(part)
             modes = self._modes(part, section)
             self.terms[part] = [self.formula(section.known, "known", part), *(mode for _, mode in modes)]
             self.labels += [label for label, _ in modes]
@@ -64,13 +66,45 @@ class ProblemFile:
         self.noise_on, self.noise_level = self.keys.noise.on.strip().lower(), self.keys.noise.level
         self._load_mean, self._load_modes = self.formula(self.keys.loads.mean, "mean", "loads"), self._sines()
 
+    def section(self, part: str) -> Expansion:
+        """With its defaults filled in. A field of a or V is one of logarithms, and has at least the mode 1."""
+        section = getattr(self.keys, part) or Expansion()
+        log = section.field and part != "source" if section.log is None else section.log
+        if log and section.range is not None:
+            raise InputError(
+                f"{self.where('range', part)} is only for modes that add to {part}, not to its logarithm."
+            )
+        known = int(log) if section.known is None else section.known
+        return replace(
+            section,
+            known=known,
+            log=log,
+            modes=["1"] if section.field and not section.has_modes else section.modes,
+        )
+
+    @property
+    def is_affine(self) -> bool:
+        return not any(section.log or section.field for section in map(self.section, PARTS))
+
     @property
     def conditions(self) -> Conditions:
         return Conditions(str(self.path), self.keys, self.domain.axis_names)
 
     @cached_property
     def family(self) -> EllipticFamily:
+        if not self.is_affine:
+            raise InputError(
+                f"{self.path} has `log` or `field`, which only invert and learn take. Give plain modes."
+            )
         return EllipticFamily.from_terms(self.domain.space, self.terms)
+
+    @cached_property
+    def model(self) -> FieldModel:
+        unknowns = {}
+        for part, (known, *modes) in self.terms.items():
+            section = self.section(part)
+            unknowns[part] = Unknown(known, modes, bool(section.log), section.field)
+        return FieldModel(self.domain.space, **unknowns)
 
     @cached_property
     def problem(self) -> Problem[EllipticFamily, Box]:
@@ -168,13 +202,26 @@ class ProblemFile:
 
 
 def read_problem(
-    path: PathLike | Mapping[str, Any], *, cells: int | None = None, tags: str | None = None, **data: Any
+    path: PathLike | Mapping[str, Any],
+    *,
+    cells: int | None = None,
+    tags: str | None = None,
+    unsaid: Mapping[str, Expansion] | None = None,
+    **data: Any,
 ) -> ProblemFile:
-    """From a TOML file, or from a dictionary with the same keys. The other arguments replace its entries."""
+    """From a TOML file, or from a dictionary with the same keys. The other arguments replace its entries.
+
+    If it names no unknowns, it gets the sections in `unsaid`. It keeps a known a, and any V or source of its own.
+    """
     values, path = (
         (path, Path("The problem")) if isinstance(path, Mapping) else (read_toml(Path(path)), Path(path))
     )
     keys = validated(values, Keys, str(path))
+    sections = {part: getattr(keys, part) or Expansion() for part in PARTS}
+    if not any(section.has_modes or section.field for section in sections.values()):
+        for part, default in (unsaid or {}).items():
+            if (known := sections[part].known) is None or part == "a":
+                keys = replace(keys, **{part: default if known is None else replace(default, known=known)})
     given = {key: value for key, value in data.items() if value is not None}
     keys = replace(keys, data=replace(keys.data, **given))
     cells, element = keys.cells if cells is None else cells, keys.element and keys.element.strip().upper()

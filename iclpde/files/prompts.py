@@ -1,6 +1,6 @@
 """The named arrays of prompts, from a file, a dictionary or a tuple."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ from iclpde_errors import InputError
 Arrays = PathLike | Mapping[str, Any] | tuple
 
 
-def read_named(source: Arrays, names: list[str]) -> list[Any]:
-    """Names match in any letter case."""
+def read_named(source: Arrays, names: list[str], optional: Sequence[str] = ()) -> list[Any]:
+    """Names match in any letter case. An `optional` array that is missing gives None."""
 
-    def key_of(name: str, keys: list[str]) -> str:
+    def key_of(name: str, keys: list[str]) -> str | None:
         found = [key for key in keys if key == name] or [key for key in keys if key.lower() == name]
+        if not found and name in optional:
+            return None
         if len(found) != 1:
             where = "The input" if isinstance(source, Mapping) else source
             raise InputError(
@@ -26,13 +28,16 @@ def read_named(source: Arrays, names: list[str]) -> list[Any]:
     if isinstance(source, tuple | list):
         if len(source) != len(names):
             raise InputError(f"Got {len(source)} arrays, but needed ({', '.join(names)}).")
-        return list(source)
+        return [*source, *[None] * len(optional)]
     if isinstance(source, Mapping):
-        return [source[key_of(name, list(source))] for name in names]
+        return [source[key] if (key := key_of(name, list(source))) else None for name in [*names, *optional]]
     if Path(source).suffix.lower() not in SUFFIXES:
         raise InputError(
             f"{source} must be an .npz, .mat, HDF5 or NetCDF file with the arrays {', '.join(names)}."
         )
     with open_arrays(Path(source)) as arrays:
         by_name = {array.name: array for array in arrays}
-        return [by_name[key_of(name, list(by_name))].read() for name in names]
+        return [
+            by_name[key].read() if (key := key_of(name, list(by_name))) else None
+            for name in [*names, *optional]
+        ]

@@ -9,6 +9,7 @@ import json
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike
 GENERATOR = "iclpde"
 REPORT_SIGNATURE = f'<meta name="generator" content="{GENERATOR}">'
 LATEX_SIGNATURE = f"% Written by {GENERATOR}. Its next run replaces this file, unless you delete this line."
+PRIOR_HEADER = "iclpde-prior"
 PLOT_COLUMNS = ["series", "style", "x", "y", "low", "high"]
 
 Recogniser = Callable[[Path], bool]
@@ -134,6 +136,16 @@ def is_answer(path: Path) -> bool:
     """The file that `predict` writes."""
     with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
         return _signed(arrays) and "stderr" in arrays
+
+
+@recogniser
+def is_prior(path: Path) -> bool:
+    """The file that `learn` writes for a problem file."""
+    import safetensors
+
+    with suppress(safetensors.SafetensorError), safetensors.safe_open(path, "numpy") as file:
+        return PRIOR_HEADER in (file.metadata() or {})
+    return False
 
 
 def _is_matlab_record(path: Path) -> bool:

@@ -24,13 +24,22 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, rename=str.lower)
 
 
 class Expansion(Section, frozen=True):
-    """A field: the known part, plus an unknown coefficient times each mode, region and block."""
+    """A field: the known part, plus an unknown coefficient times each mode, region and block.
 
-    known: Formula = 0
+    With `field`, the sum also has an unknown value at each node. With `log`, its exponential multiplies the known part.
+    """
+
+    known: Formula | None = None
     modes: list[Formula] | Formula = []
     regions: list[str | int] | str | int = []
     blocks: list[Count] | Count = []
     range: list[float | list[float]] | None = None
+    log: bool | None = None
+    field: bool = False
+
+    @property
+    def has_modes(self) -> bool:
+        return bool(listed(self.modes) or listed(self.regions) or listed(self.blocks))
 
 
 class Loads(Section, frozen=True):

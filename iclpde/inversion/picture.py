@@ -40,15 +40,15 @@ def _draw_field(axes: Axes, problem: ProblemFile, z: Array, part: str, values: A
         axes.plot(corners.ravel()[order], values.ravel()[order])
         axes.set_xlabel(f"${names}$")
     elif space.dimension == 2:
-        _paint(axes, corners, values, names)
+        paint(axes, corners, values, names)
     else:
         normal, level, cells, polygons = cross_section(space)
         values = from_inside(weighted_terms(problem.family, z, part), cells, polygons)
-        _paint(axes, np.delete(polygons, normal, 2), values, names.replace(names[normal], ""))
+        paint(axes, np.delete(polygons, normal, 2), values, names.replace(names[normal], ""))
         axes.set_title(f"{TITLES[part]} at ${names[normal]} = {level:.3g}$")
 
 
-def _paint(axes: Axes, polygons: Array, values: Array, names: str) -> None:
+def paint(axes: Axes, polygons: Array, values: Array, names: str) -> None:
     """Each polygon keeps its own corner values, so jumps between cells stay sharp."""
     count, sides = values.shape
     fan = np.array([[0, k, k + 1] for k in range(1, sides - 1)])
