@@ -120,7 +120,7 @@ class Fitter:
         for _ in range(MOST_ROUNDS if fit.freedom > 1 and np.linalg.norm(fit.misfit.residual) > doubt else 0):
             misfit, noise = fit.misfit, given
             if not self.data.stated:
-                spare = misfit.spare(fit.gram)
+                spare = misfit.spare(fit.gram).clip(1e-6) * used
                 on_u = misfit.whitened[:, : used.shape[1]] / np.where(used, misfit.noise.weights, 1)
                 squares = on_u**2 + spare * doubt**2 / used.sum()
                 variance, depends_on, widening = unequal_noise(

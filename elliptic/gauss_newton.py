@@ -21,6 +21,7 @@ LOG_DEVIATION = 2.0  # of the weak prior on log a about its mean
 MOST_STEPS, MOST_HALVINGS = 100, 20
 SETTLED = 0.01  # a step whose square is this many noise variances moves z by a tenth of its error bar
 ROUND_OFF = 1e-12  # relative to the data
+COSTLY, MOST_DRIFT = 10**7, 0.05  # a J of so many entries is kept until a and u have moved by this share
 PILOT_ENTRIES = 8 * 10**6  # the first estimate uses as many pairs as keep G within this size
 
 
@@ -63,30 +64,31 @@ def descend(misfit: Misfit, box: Box | None, solve: InnerSolver, gram: Array | N
     """
     family, weights = misfit.family, misfit.noise.weights
     round_off = ROUND_OFF**2 * float(np.nansum((weights * misfit.data.given) ** 2))
-    fresh, gram = True, misfit.gram() if gram is None else gram
+    costly = family.size * len(misfit.loads) * family.rows > COSTLY
+    drift, gram = (
+        0.0,
+        misfit.gram() if gram is None else gram,
+    )  # how far a and u have moved since it was formed
     for _ in range(MOST_STEPS):
         start, pull, weight = misfit.z, misfit.gradient, misfit.squared / misfit.noise.count
         prior, prior_pull = _prior(family, start)
-        a = family.a(start)
-        floors = [*box_floors(box), (family.a, np.clip(1e-9 * a.mean(), a / 5, a))]
-        floors += [(mean, mean(start) / 5) for mean, _ in anchors(family, 0.0)]
-        while (
-            True
-        ):  # the last step's matrix, which is costly, is good enough to show that the fit has settled
-            hessian = gram + weight * prior
-            step = (
-                nearest(start + _newton_step(hessian, pull + weight * prior_pull, solve), hessian, floors)
-                - start
-            )
-            converged = bool(step @ hessian @ step <= SETTLED * weight + round_off)
-            if converged or fresh:
-                break
-            fresh, gram = True, misfit.gram()
-        # The last step is too small to matter, so it is tried once and not halved.
-        trial = _line_search(misfit, step, weight, round_off, tries=1 if converged else MOST_HALVINGS)
-        stuck, misfit, fresh = trial is misfit, trial, False
-        if converged or stuck:
+        step, size = _step(family, start, gram + weight * prior, pull + weight * prior_pull, box, solve)
+        # An older matrix is good enough to show that the fit has settled.
+        if size > SETTLED * weight + round_off and drift > MOST_DRIFT * costly:
+            drift, gram = 0.0, misfit.gram()
+            step, size = _step(family, start, gram + weight * prior, pull + weight * prior_pull, box, solve)
+        converged = bool(size <= SETTLED * weight + round_off)
+        if converged and costly:
             break
+        # The last step is too small to matter, so it is tried once and not halved.
+        last, misfit = (
+            misfit,
+            _line_search(misfit, step, weight, round_off, 1 if converged else MOST_HALVINGS),
+        )
+        if converged or misfit is last:
+            break
+        drift += abs(family.a(misfit.z) / family.a(start) - 1).max()
+        drift += np.linalg.norm(misfit.solutions - last.solutions) / np.linalg.norm(misfit.solutions)
     unconstrained = start - Information(gram).inverse @ pull
     projected = not is_elliptic(family, unconstrained) or _on_a_face(misfit.z, unconstrained, box)
     return Descent(misfit, gram, weight * prior, converged, projected, round_off)
@@ -157,13 +159,21 @@ def _prior(family: EllipticFamily, z: Array) -> tuple[Array, Array]:
     return matrix, gradient
 
 
-def _newton_step(hessian: Array, gradient: Array, solve: InnerSolver) -> Array:
-    """Solve the least-squares problem, condensed to one row per determined direction, with this Hessian."""
-    information = Information(hessian)
+def _step(
+    family: EllipticFamily, z: Array, hessian: Array, gradient: Array, box: Box | None, solve: InnerSolver
+) -> tuple[Array, float]:
+    """The Newton step, held to the box and to a fifth of a, and its square in the Hessian's norm."""
+    information, a = Information(hessian), family.a(z)
     if not information.basis.size:
-        return np.zeros(len(gradient))
-    rows = information.root.T @ hessian @ information.basis
-    return information.basis @ np.asarray(solve(rows, rows, -gradient @ information.root))
+        return np.zeros(len(z)), 0.0
+    rows = (
+        information.root.T @ hessian @ information.basis
+    )  # least squares, with one row per determined direction
+    free = information.basis @ np.asarray(solve(rows, rows, -gradient @ information.root))
+    floors = [*box_floors(box), (family.a, np.clip(1e-9 * a.mean(), a / 5, a))]
+    floors += [(mean, mean(z) / 5) for mean, _ in anchors(family, 0.0)]
+    step = nearest(z + free, hessian, floors) - z
+    return step, float(step @ hessian @ step)
 
 
 def _line_search(misfit: Misfit, step: Array, weight: float, round_off: float, tries: int) -> Misfit:

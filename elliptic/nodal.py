@@ -1,6 +1,6 @@
 """Sources and solutions that are given by their values at a mesh's nodes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ from elliptic.arrays import Array, checked
 from elliptic.boundary import Datum
 from elliptic.elements import LINEAR_MESHES, FiniteElements
 from elliptic.locate import shape_functions
-from elliptic.space import Space
+from elliptic.space import Field, Space
 from elliptic.threads import in_threads
 from iclpde_errors import InputError
 
@@ -22,7 +22,7 @@ class AtNodes:
     values: Array
 
 
-type Fields = AtNodes | Sequence[Callable[..., Array]]  # tables, or functions of the coordinates
+type Fields = AtNodes | Sequence[Field]  # tables, or functions of the coordinates
 
 
 @dataclass(frozen=True, eq=False)

@@ -133,8 +133,10 @@ def _by_group(squares: Array, spare: Array, axes: tuple[int, ...]) -> Factor:
     for count in range(2, min(MOST_LEVELS, len(n)) + 1):
         levels, shares, likelihood = _mixture(s, n, count)
         gain = likelihood - single - 2 * (count - 1) * EVIDENCE
-        # A few values can be fitted closely by chance, so the quietest level needs many behind it.
-        if gain <= best.gain or _posterior(s, n, levels, shares)[0][levels.argmin()] @ n < EVIDENCE:
+        # Some values can be fitted closely by chance, so the quietest level needs many behind it. Where each value
+        # has a level of its own, it needs most of them.
+        quiet = _posterior(s, n, levels, shares)[0][levels.argmin()] @ n
+        if gain <= best.gain or quiet < (2 / 3 * n.sum() if not axes and count == 2 else EVIDENCE):
             break
         posterior = _posterior(sums.ravel(), counts.ravel(), levels, shares)[0]
         precision = 1 / levels @ posterior

@@ -67,13 +67,20 @@ def nominal(family: Family, box: Box | None = None) -> Array:
     """The z at which to linearise before seeing data: 0 if that is elliptic, or else one with a nearly constant."""
     z = np.zeros(family.size)
     if isinstance(family, EllipticFamily) and family.a.known.min() <= 0:
-        modes, level = family.a.modes, abs(family.a.known).max() or 1.0
+        modes, level = family.a.modes, abs(family.a.known).max() or _natural_a(family)
         lengths = np.linalg.norm(modes, axis=1) + np.finfo(float).tiny
         gram, moments = modes @ modes.T / lengths / lengths[:, None], modes @ (level - family.a.known)
         z[family.a.part] = np.linalg.lstsq(gram, moments / lengths, rcond=1e-12)[0] / lengths
     if isinstance(family, EllipticFamily) and not family.V.known.any():
         z = nearest(z, None, anchors(family, float(np.mean(abs(family.a(z))))))
     return project(family, z, box=box)[0]
+
+
+def _natural_a(family: EllipticFamily) -> float:
+    """The a that balances a transfer on the boundary or a known V. They are all that can give it a unit."""
+    space = family.space
+    others = space.robin.sum() + abs(family.V.known) @ space.weights.ravel() / 10
+    return float(others * space.weights.sum() ** (2 / space.dimension - 1)) / 2 / space.dimension or 1.0
 
 
 def safe_box(family: EllipticFamily, limits: Box) -> tuple[Array, Array]:

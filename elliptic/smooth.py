@@ -7,7 +7,7 @@ from elliptic.arrays import Array
 from elliptic.misfit import Misfit
 
 FEWEST, USUAL, MOST = 32, 64, 256
-ENTRIES = 3 * 10**6  # of the adjoints, past which there are fewer patterns than usual
+ENTRIES = 10**6  # of the adjoints, past which there are fewer patterns than usual
 
 
 class Patterns:

@@ -46,7 +46,7 @@ class Conditions:
 
     def listed_pairs(self, new: bool = False) -> int:
         """How many pairs, or `new` cases, the lists are for; 0 if there are none."""
-        entries = [*self.keys.boundary, *self.keys.point]
+        entries: list[Any] = [*self.keys.boundary, *self.keys.point]
         return max((len(listed(entry.new) if new else _by_pair(entry)) for entry in entries), default=0)
 
     def shared(self, f: Sequence[Any]) -> Loads:

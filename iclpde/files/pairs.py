@@ -128,7 +128,8 @@ class _Tables:
                 f"{self.problem.path}: u lists {len(data.u)} tables, so a list of sensors or noise must too."
             )
         parts = [self._observed(*entries) for entries in zip(data.u, sensors, noise, strict=True)]
-        u, levels = ([row for part in parts if part[k] is not None for row in part[k]] for k in (1, 3))
+        u = [row for _, values, _, _ in parts for row in values]
+        levels = [row for *_, values in parts if values is not None for row in values]
         unnamed = replace(parts[0][0], headers=())
         if data.sensors is None:
             return unnamed, np.array(u), None, np.array(levels) if levels else None

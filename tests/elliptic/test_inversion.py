@@ -111,7 +111,9 @@ def test_threads_and_unstacked_modes_change_nothing(monkeypatch):
         )
         loads = space.nodal_loads(rng.standard_normal((40, len(space.all_nodes))))
         u = elliptic.predict(family, np.full(6, 0.5), loads)
-        return elliptic.invert(family, loads, u + 0.01 * u.std() * rng.standard_normal(u.shape))
+        return elliptic.invert(
+            family, loads, u + 0.01 * u.std() * rng.standard_normal(u.shape), mesh_error=False
+        )
 
     plain = fit()
     for name in ("threads.WORTH_A_THREAD", "stacks.STACKED_ROWS", "dissection.LARGE"):
