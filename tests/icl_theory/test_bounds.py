@@ -80,3 +80,23 @@ def test_a_failed_hypothesis_is_named_and_gives_no_bound(G, step, alpha, failed)
     bound = icl.MainTheorem(G, [1.0, 1.0], 0.01, step, icl.Geometry(alpha, np.eye(2))).bound(10)
     assert [name for name, holds in bound.hypotheses.items() if not holds] == failed
     assert bound.total == np.inf
+
+
+def test_exact_data_and_deep_layers_leave_no_error():
+    assert (
+        icl.MainTheorem(np.eye(2), [1.0, 2.0], 0.0, 0.5, icl.Geometry(1.0, np.eye(2))).bound(2000).total == 0
+    )
+
+
+@pytest.mark.parametrize(
+    ("z", "noise", "message"),
+    [
+        ([1.0], 1.0, "one task"),
+        ([1, 1], np.ones((1, 2)), "one task"),
+        ([1, 1], np.eye(3), "one task"),
+        ([1, 1], np.diag([1, -0.5]), "-0.5"),
+    ],
+)
+def test_a_wrong_shape_or_an_indefinite_noise_is_refused(z, noise, message):
+    with pytest.raises(ValueError, match=message):
+        icl.MainTheorem(np.eye(2), z, noise, 0.5, icl.Geometry(1.0, np.eye(2)))
