@@ -117,9 +117,10 @@ def roll_out(
     # Tuning: a short prompt is filled up with unused repeats, so that every length shares one compilation.
     slots = np.arange(max(count, EXAMPLES) if isinstance(network, CompactIcon) else count)
     shown, used = slots % count, slots < count
-    # On a GPU, a network that was trained in float16 predicts in it too. bfloat16 would cost accuracy.
-    dtype = checkpoint.plan.dtype if checkpoint.plan.precision == "float16" else jnp.float32
-    batch = GPU_BATCH if jax.default_backend() != "cpu" and len(question) > 1 else 1
+    on_gpu = jax.default_backend() != "cpu"
+    # Tuning: the published network is large enough to gain from float16, whose rounding is far below its error.
+    dtype = jnp.float16 if on_gpu and checkpoint.plan.network.head_start else jnp.float32
+    batch = GPU_BATCH if on_gpu and len(question) > 1 else 1
     answers = np.empty((len(question), steps, question.shape[-1]))
     for first in range(0, len(question), batch):
         prompts = np.arange(first, first + batch) % len(question)

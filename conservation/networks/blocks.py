@@ -28,6 +28,7 @@ class Architecture:
     modes: int = 0  # Fourier modes, of the two baselines
     cells: int = 100
     folded: bool = False  # of the paper's network, whose module explains it
+    head_start: bool = False  # of a folded one: see the training module of that name
 
 
 class Prompt(NamedTuple):

@@ -7,6 +7,8 @@ If each head is as wide as the model, as in the paper, then W_K can be multiplie
 A *folded* network stores only those products. It computes the same functions, with the tokens as keys and values.
 """
 
+from operator import itemgetter
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -30,9 +32,8 @@ from conservation.networks.blocks import (
 from iclpde_errors import InputError
 
 CONDITION, QOI, QUERY = ROLES = range(3)
-Memory = list[
-    tuple[Array, Array]
-]  # for each layer, the keys and values of the conditions and QoIs read so far
+# For each layer that attends, the keys and values of the conditions and QoIs read so far.
+Memory = list[tuple[Array, Array]]
 
 
 def visibility(pair: np.ndarray, role: np.ndarray) -> np.ndarray:
@@ -69,9 +70,9 @@ class Block(eqx.Module):
         queries, keys, values = split_heads(self.qkv(x), 3, self.heads)
         return queries[rows], keys, values
 
-    def __call__(self, x: Array, attended: Array) -> Array:
-        x = standardise(x + self.out(attended)) * self.gains[0] + self.offsets[0]
-        x = x + self.down(jax.nn.gelu(self.up(x.astype(attended.dtype))))
+    def after_attention(self, x: Array, dtype: DTypeLike) -> Array:
+        x = standardise(x) * self.gains[0] + self.offsets[0]
+        x = x + self.down(jax.nn.gelu(self.up(x.astype(dtype))))
         return standardise(x) * self.gains[1] + self.offsets[1]
 
 
@@ -80,6 +81,7 @@ class PaperIcon(Network):
     places: Array  # (pair, role, width)
     blocks: Block
     head: Dense
+    head_start: bool = eqx.field(static=True)
 
     def __init__(self, size: Architecture, key: Array) -> None:
         if size.folded and size.head_size != size.width:
@@ -92,6 +94,7 @@ class PaperIcon(Network):
         self.embed = eqx.tree_at(lambda dense: dense.weight, self.embed, self.embed.weight.at[0].mul(6))
         self.places = normal(keys[2], (EXAMPLES + 1, len(ROLES), size.width), 1.0)
         self.blocks = stack(lambda key: Block(size, key), size.layers, keys[3])
+        self.head_start = size.head_start
 
     def read(
         self, memory: Memory, functions: dict[tuple[int, int], Array], dtype: DTypeLike
@@ -104,28 +107,33 @@ class PaperIcon(Network):
         places = jnp.stack([self.places[place] for place in functions])
         tokens = (self.embed(jnp.stack([x, u], axis=-1)) + places[:, None]).reshape(u.size, -1)
 
-        spare = (
-            -(past + u.size) % 8
-        )  # Tuning: a GPU is fast only on multiples of 8, so add keys that none sees
+        blocks = [jax.tree.map(itemgetter(k), self.blocks) for k in range(len(self.blocks.gains))]
+        if (
+            self.head_start
+        ):  # the first block is never trained, its attention adds zero, and it needs every digit
+            tokens = jax.lax.stop_gradient(blocks.pop(0).after_attention(tokens, jnp.float32))
+
+        # Tuning: a GPU is fast only on multiples of 8, so add keys that no token sees.
+        spare = -(past + u.size) % 8
         visible = np.pad(visibility(pair, role), ((0, 0), (past, spare)), constant_values=((0, 0), (1, 0)))
-        asked, layers, longer = int(np.sum(role == QUERY)), len(self.blocks.gains), []
+        asked, longer = int(np.sum(role == QUERY)), []
         kept = past + u.size - asked
-        for layer in range(layers):
-            block = jax.tree.map(lambda weights, layer=layer: weights[layer], self.blocks)
-            rows = slice(-asked if layer == layers - 1 else 0, None)  # in the end only the queries matter
+        for layer, block in enumerate(blocks):
+            rows = slice(-asked if block is blocks[-1] else 0, None)  # in the end only the queries matter
             queries, keys, values = block.project(tokens.astype(dtype), rows)
             if memory:
                 keys, values = jnp.vstack([memory[layer][0], keys]), jnp.vstack([memory[layer][1], values])
             longer.append((keys[:kept], values[:kept]))
             keys, values = (jnp.pad(part, ((0, spare), (0, 0), (0, 0))) for part in (keys, values))
-            tokens = block(tokens[rows], attend(queries, keys, values, hide(visible[rows])))
+            attended = attend(queries, keys, values, hide(visible[rows]))
+            tokens = block.after_attention(tokens[rows] + block.out(attended), dtype)
         return self.head(tokens[:asked]).reshape(asked // cells, cells), longer
 
     def next_functions(self, conditions: Array, qois: Array, dtype: DTypeLike) -> Array:
         """Equation (2): every QoI but the first, each from its condition and the pairs before it."""
         count, cells = qois.shape
         # Tuning: reading pair by pair skips most masked scores, which repays its longer code on all but tiny grids.
-        parts = [[i] for i in range(count)] if cells > 20 else [list(range(count))]
+        parts = [[i] for i in range(count)] if cells > 25 else [list(range(count))]
         memory: Memory = []
         answers = []
         for part in parts:

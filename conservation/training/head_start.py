@@ -3,7 +3,8 @@
 From random weights it first spends thousands of steps on finding a cell's neighbours, since its tokens hold x only
 as a plain number. Here the first block turns x into sines and cosines. With those, heads of the second block read
 a window of the condition around each cell, and later heads look up what became of similar windows in the examples.
-None of this knows a flux or an equation, and every weight is then trained.
+None of this knows a flux or an equation. The first block and the embedding stay as they are: their terms nearly
+cancel, and even small steps upset that. Every other weight is trained.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from conservation.networks.paper import CONDITION, QOI, ROLES
 OFFSETS = (0, -0.1, 0.1, 0.04, -0.04, -0.2, 0.2, 0.015)  # in x, from a cell to the points of its window
 PEAK = 7  # by how much a head's score favours the cell at its offset
 PENALTY = 14  # and disfavours a token of the wrong pair or role
+CONTRAST = 0.5  # the spread of the hidden units' weights on each value of u that a token holds
 
 
 class Features(NamedTuple):
@@ -83,7 +85,8 @@ def _only(held: Features, role: int) -> np.ndarray:
 
 def head_start(size: Architecture, key: jax.Array) -> PaperIcon:
     """A folded network: small random weights, with the parts above added."""
-    held = _features(size, np.random.default_rng(np.asarray(jax.random.key_data(key))))
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    held = _features(size, rng)
     network = jax.tree.map(np.array, jax.jit(build, static_argnums=0)(size, key))
     blocks = network.blocks
     for dense in (blocks.qkv, blocks.out, blocks.down, network.head):
@@ -96,6 +99,12 @@ def head_start(size: Architecture, key: jax.Array) -> PaperIcon:
     x = np.arange(size.cells)[:, None] / size.cells
     up, down = _make_waves(size, held, x * held.x + network.embed.bias + network.places[0, 0])
     blocks.up.weight[0, :, : len(down)], blocks.down.weight[0, : len(down)] = up, down
+
+    # u is a small part of a token. Let the hidden units bend within its range.
+    values = _reader(np.vstack([held.u, held.window, held.found]))
+    blocks.up.weight[1:] += (
+        CONTRAST * values @ rng.standard_normal((size.layers - 1, values.shape[1], size.hidden))
+    )
 
     window = _reader(held.window)
     for layer in range(1, size.layers):
@@ -110,4 +119,5 @@ def head_start(size: Architecture, key: jax.Array) -> PaperIcon:
             columns = slice(head * size.width, (head + 1) * size.width)
             blocks.qkv.weight[layer, :, columns] += size.width**0.5 * score
             blocks.out.weight[layer, columns] += 0.7 * _reader(held.u) * into
-    return jax.tree.map(jnp.asarray, network)
+    # An export keeps float16, so round now what training will not touch.
+    return jax.tree.map(lambda weights: jnp.asarray(weights.astype(np.float16), jnp.float32), network)

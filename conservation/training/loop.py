@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax import Array
-from jax.typing import DTypeLike
 
 from conservation.lanes import STENCIL_OPTIONS, WIDE_VECTORS
 from conservation.networks import Network, build
@@ -46,7 +45,7 @@ _solve_pool = jax.jit(solve_pool, static_argnums=(1, 2), compiler_options=STENCI
 def start(plan: Plan) -> Checkpoint:
     """A run at step 0."""
     key = _key(plan.seed, WEIGHTS)
-    initial = head_start if plan.head_start else _build
+    initial = head_start if plan.network.head_start else _build
     network = shipped(plan.start_from).network if plan.start_from else initial(plan.network, key)
     return Checkpoint(plan, network, jax.jit(optimiser(plan.optimiser).init)(network), step=0, seconds={})
 
@@ -70,27 +69,23 @@ def start_or_resume(path: Path, preset: str | None = None, **changes: Any) -> Ch
 
 
 def descend(
-    network: Network,
-    state: Any,
-    loss: Callable[[Network], Array],
-    method: optax.GradientTransformation,
-    dtype: DTypeLike = jnp.float32,
+    network: Network, state: Any, loss: Callable[[Network], Array], method: optax.GradientTransformation
 ) -> tuple[Network, Any, Array]:
-    """One optimiser step, and the loss before it. `dtype` is that of the products in the loss."""
-    value, pull_back = jax.vjp(loss, network)
-    scale = 2.0**14 if dtype == jnp.float16 else 1.0  # or float16 would round most of the gradient to zero
-    gradient = jax.tree.map(lambda part: part / scale, pull_back(jnp.full_like(value, scale))[0])
-    if dtype == jnp.float16:  # a rare batch overflows, and is left out
-        finite = jnp.isfinite(optax.tree.norm(gradient))
-        gradient = jax.tree.map(lambda part: jnp.where(finite, part, 0), gradient)
+    """One optimiser step, and the loss before it."""
+    value, gradient = jax.value_and_grad(loss)(network)
     updates, state = method.update(gradient, state, network)  # type: ignore[arg-type]
     return optax.apply_updates(network, updates), state, value  # type: ignore[arg-type, return-value]
 
 
-@jax.jit(static_argnames=("recipe", "count"))
-def _draw(pool: Pool, seed: int, stream: int, index: int, recipe: Recipe, count: int) -> Prompt:
+@jax.jit(static_argnames=("recipe", "count", "thinning"))
+def _draw(
+    pool: Pool, seed: int, stream: int, index: int, recipe: Recipe, count: int, thinning: int = 1
+) -> Prompt:
     keys = jax.random.split(_key(seed, stream, index), count)
-    return jax.vmap(lambda key: draw_prompt(key, pool, recipe))(keys)
+    prompts = jax.vmap(lambda key: draw_prompt(key, pool, recipe))(keys)
+    return prompts._replace(
+        conditions=prompts.conditions[..., ::thinning], qois=prompts.qois[..., ::thinning]
+    )
 
 
 @jax.jit(static_argnames="plan", compiler_options=WIDE_VECTORS)
@@ -98,13 +93,16 @@ def _step(
     network: Network, state: Any, prompts: Prompt, step: int, steps: int, rate: float, plan: Plan
 ) -> tuple[Network, Any, Array]:
     prompts = jax.lax.with_sharding_constraint(prompts, sharding("prompts"))
-    dtype, progress = plan.dtype, jnp.float32(step / steps)
+    dtype = (
+        jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    )  # a CPU gains nothing from fewer bits
+    progress = jnp.float32(step / steps)
 
     def mean_loss(network: Network) -> Array:
         return jax.vmap(lambda prompt: LOSSES[plan.loss](network, prompt, progress, dtype))(prompts).mean()
 
-    method = optimiser(plan.optimiser, rate, steps, head_start=plan.head_start)
-    stepped = descend(network, state, mean_loss, method, dtype)
+    method = optimiser(plan.optimiser, rate, steps, head_start=plan.network.head_start)
+    stepped = descend(network, state, mean_loss, method)
     return jax.lax.with_sharding_constraint(stepped, sharding())
 
 
@@ -141,7 +139,7 @@ def train(checkpoint: Checkpoint, *, until: int | None = None, every: int = 100)
         if pool is None or step % steps_per_pool == 0:
             key = _key(seed, POOLS, step // steps_per_pool)
             pool = jax.device_put(_solve_pool(key, recipe, cells), sharding())
-        prompts = _draw(pool, seed, PROMPTS, step, recipe, plan.batch)
+        prompts = _draw(pool, seed, PROMPTS, step, recipe, plan.batch, plan.thinning(step))
         network, state, loss = _step(network, state, prompts, step, plan.steps, plan.learning_rate, compiled)
         losses.append(loss)
         if (step + 1) % every == 0 or step + 1 == last:

@@ -15,6 +15,8 @@ from conservation.training.data import Recipe
 from conservation.training.losses import BOTH_WAYS, LOSSES
 from iclpde_errors import InputError
 
+READERS = 4.0  # see `_after_head_start`
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -27,8 +29,9 @@ class Plan:
     learning_rate: float = 1e-4
     seed: int = 0
     start_from: str | None = None  # shipped weights, in place of random ones
-    head_start: bool = False  # for a folded network: see the module of that name
-    precision: Literal["bfloat16", "float16"] = "bfloat16"  # of the products on a GPU
+    coarse: tuple[
+        float, ...
+    ] = ()  # each entry halves the cells of the prompts, up to that share of the steps
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch", "learning_rate"):
@@ -36,17 +39,18 @@ class Plan:
                 raise InputError(f"{name} is {getattr(self, name)}, but it must be positive.")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"The seed is {self.seed}, but it must be from 0 to 2^31 - 1.")
+        if self.coarse and self.network.kind != "paper":
+            raise InputError("Only a network of the kind paper can be trained on coarser grids.")
         if self.loss not in LOSSES:
             raise InputError(f"The loss is {self.loss!r}, but it must be one of {', '.join(LOSSES)}.")
-        if self.head_start and not (self.network.folded and self.optimiser == "muon"):
+        if self.network.head_start and not (self.network.folded and self.optimiser == "muon"):
             raise InputError("A head start needs a folded network of the kind paper, and the optimiser muon.")
         if self.loss in BOTH_WAYS and self.network.kind not in ("compact", "paper"):
             raise InputError(f"The {self.loss} loss needs a network that learns both directions in context.")
 
-    @property
-    def dtype(self) -> jnp.dtype:
-        """Of the products in training. A CPU gains nothing from fewer bits."""
-        return jnp.dtype("float32" if jax.default_backend() == "cpu" else self.precision)
+    def thinning(self, step: int) -> int:
+        """The prompts of this step keep one cell in so many."""
+        return 2 ** sum(step < share * self.steps for share in self.coarse)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -54,6 +58,7 @@ class Plan:
     @staticmethod
     def from_dict(fields: dict[str, Any]) -> "Plan":
         rest = {name: value for name, value in fields.items() if name not in ("network", "recipe")}
+        rest["coarse"] = tuple(rest.get("coarse", ()))
         return Plan(Architecture(**fields["network"]), Recipe(**fields["recipe"]), **rest)
 
 
@@ -65,10 +70,11 @@ def learning_rate(name: str, peak: Any, steps: Any, step: Any) -> Any:
     return jnp.float32(peak * jnp.where(step < warm_up, step / warm_up, share))
 
 
-def _slow_first_block(updates: Any, weights: Any) -> Any:
-    """After a head start the first block's weights nearly cancel, and full steps would upset that."""
-    slowed = jax.tree.map(lambda update: update.at[0].mul(0.05), updates.blocks)
-    return eqx.tree_at(lambda network: network.blocks, updates, slowed)
+def _after_head_start(updates: Any, weights: Any) -> Any:
+    """The first block stays as it is. Matrices that read the tokens take longer steps than those that write them."""
+    blocks = jax.tree.map(lambda update: update.at[0].set(0), updates.blocks)
+    blocks = eqx.tree_at(lambda b: (b.qkv.weight, b.up.weight), blocks, replace_fn=lambda w: READERS * w)
+    return eqx.tree_at(lambda network: network.blocks, updates, blocks)
 
 
 def optimiser(
@@ -87,8 +93,8 @@ def optimiser(
     muon = optax.contrib.muon(
         rate, weight_decay=0.05, consistent_rms=0.2, muon_weight_dimension_numbers=matrices
     )
-    slowed = optax.stateless(_slow_first_block) if head_start else optax.identity()
-    return optax.chain(optax.clip_by_global_norm(1), muon, slowed)
+    adjusted = optax.stateless(_after_head_start) if head_start else optax.identity()
+    return optax.chain(optax.clip_by_global_norm(1), muon, adjusted)
 
 
 _PROMPTS = Recipe(
@@ -129,14 +135,13 @@ _PAPER_FNO = Architecture("fno", width=256, layers=4, hidden=256, modes=38)
 _DEEPONET = Architecture("deeponet", width=96, layers=4, hidden=192, modes=50)
 _PAPER_DEEPONET = Architecture("deeponet", width=1024, layers=6, hidden=1024, modes=50)
 _ICON_PAPER = Plan(
-    replace(_PAPER, folded=True),
+    replace(_PAPER, folded=True, head_start=True),
     Recipe(fluxes=8192),
     steps=30_000,
     batch=32,
     optimiser="muon",
-    learning_rate=1e-3,
-    head_start=True,
-    precision="float16",  # bfloat16 has too few digits to tell neighbouring cells apart
+    learning_rate=5e-4,
+    coarse=(0.2, 0.82),
 )
 
 PRESETS = {

@@ -1,5 +1,6 @@
 """The paper's network, against a plain transformer that reads the whole prompt at once."""
 
+import json
 from dataclasses import replace
 
 import jax
@@ -12,10 +13,9 @@ from conservation import predict, protocols
 from conservation.networks import Architecture, blank
 from conservation.networks.blocks import attend, standardise
 from conservation.networks.paper import CONDITION, QOI, QUERY, ROLES, visibility
-from conservation.training import loop
 from conservation.training.checkpoints import Checkpoint
 from conservation.training.head_start import OFFSETS, head_start
-from conservation.training.plans import PRESETS
+from conservation.training.plans import PRESETS, Plan, optimiser
 
 SIZE = Architecture("paper", width=8, layers=2, hidden=12, heads=2, head_size=8)
 
@@ -47,7 +47,7 @@ def random_network(size, rng):
     return jax.tree.map(lambda w: 0.7 * rng.standard_normal(w.shape, np.float32), blank(size))
 
 
-@pytest.mark.parametrize(("folded", "cells"), [(False, 3), (True, 25)])
+@pytest.mark.parametrize(("folded", "cells"), [(False, 3), (True, 27)])
 def test_reading_in_parts_equals_one_masked_sequence(folded, cells):
     rng = np.random.default_rng(0)
     network = random_network(replace(SIZE, folded=folded), rng)
@@ -80,14 +80,16 @@ def test_attention_has_the_gradient_of_the_plain_formula(shared):
 
 
 def test_a_head_start_shows_each_cell_a_window_of_its_own_condition():
-    size = replace(SIZE, width=64, head_size=64, heads=3, hidden=512, layers=3, cells=40, folded=True)
+    size = replace(
+        SIZE, width=64, head_size=64, heads=3, hidden=512, layers=3, cells=40, folded=True, head_start=True
+    )
     frames = np.asarray(protocols.random_fields(np.random.default_rng(0), 60, 3))[..., :80:2]
 
     @jax.jit
     def last_tokens(network, u):
         """A QoI of zeros after two blocks, which is what the third keeps as keys."""
         shown = {(0, CONDITION): u[0], (0, QOI): u[1], (1, CONDITION): u[2], (1, QOI): 0 * u[2]}
-        return network.read([], shown, jnp.float32)[1][2][0][-size.cells :, 0]
+        return network.read([], shown, jnp.float32)[1][1][0][-size.cells :, 0]
 
     network = head_start(size, jax.random.key(0))
     tokens = np.vstack([last_tokens(network, u) for u in frames])
@@ -97,16 +99,30 @@ def test_a_head_start_shows_each_cell_a_window_of_its_own_condition():
         assert misfit.std() < 0.15 * wanted.std()
 
 
-def test_float16_keeps_small_gradients_and_skips_one_that_overflows():
-    def step(slope):
-        def loss(weight):
-            return slope * weight.astype(jnp.float16).astype(jnp.float32)
+def test_a_head_start_is_the_published_network_and_keeps_its_first_block():
+    size = replace(SIZE, width=40, head_size=40, hidden=64, cells=8, folded=True, head_start=True)
+    network, rng = head_start(size, jax.random.key(0)), np.random.default_rng(0)
+    method = optimiser("muon", 0.01, 10, head_start=True)
 
-        method = optax.sgd(1.0)
-        return loop.descend(jnp.float32(0), method.init(0.0), loss, method, jnp.float16)[0]
+    @jax.jit
+    def trained(network):
+        gradient = jax.tree.map(jnp.ones_like, network)
+        state = method.update(gradient, method.init(network), network)[1]  # the first step has the rate 0
+        return optax.apply_updates(network, method.update(gradient, state, network)[0]).blocks
 
-    assert step(1e-8) == pytest.approx(-1e-8, rel=1e-2)  # float16 ends at 6e-8
-    assert step(10.0) == 0
+    for before, after in zip(*map(jax.tree.leaves, (network.blocks, trained(network))), strict=True):
+        assert np.array_equal(before[0], after[0]) and not np.array_equal(before[1], after[1])
+    pairs = rng.standard_normal((2, 3, 8), np.float32)
+    both = jax.jit(
+        lambda network: (network.next_functions(*pairs, jnp.float32), plain_transformer(network, *pairs))
+    )
+    np.testing.assert_allclose(*both(network), atol=2e-5)
+
+
+def test_the_grid_gets_finer_as_training_goes_on():
+    plan = replace(PRESETS["icon-paper"], steps=100, coarse=(0.2, 0.5))
+    assert [plan.thinning(step) for step in (0, 19, 20, 49, 50, 99)] == [4, 4, 2, 2, 1, 1]
+    assert Plan.from_dict(json.loads(json.dumps(plan.to_dict()))) == plan
 
 
 def test_a_network_trained_on_plain_data_is_scored_on_them_and_rescaled_for_users():
