@@ -1,10 +1,11 @@
 """The law of z that explains many tasks, each summed up by a quadratic misfit: empirical Bayes, by EM.
 
 The covariance is drawn towards a diagonal target, as if some further tasks had come from it. That keeps the
-directions that no training task happened to show, and drops those that are only noise. The target's size and decay
-are fitted to tasks that the covariance has not seen.
+directions that no training task happened to show, and drops those that are only noise. The target's size, decay and
+pull are fitted to tasks that the covariance has not seen.
 """
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -16,7 +17,8 @@ from elliptic.arrays import Array
 from elliptic.laplace.posterior import RESOLUTION, Law, Noise, Posterior, Quadratic, inverse
 
 VALIDATION = 4  # one task in so many fits the target
-PULL = 0.3  # the target's weight against the tasks, over sqrt(directions / tasks): the size of sampling noise
+ROUNDS, CLEARLY = 8, 4  # rounds of EM after any change, and a gain in -2 log probability
+PULL = 0.3  # at first: the target's weight against the tasks, over sqrt(directions / tasks): the size of sampling noise
 LEAST_VARIANCE, LEAST_SPREAD = 1e-9, 0.03
 
 
@@ -52,6 +54,7 @@ class Scores:
     mean: Array
     square: Array
     information: Array
+    cost: float  # -2 log of the tasks' probability, up to a constant
 
 
 class EmpiricalBayes:
@@ -61,9 +64,28 @@ class EmpiricalBayes:
         self.target, self.mean_target = Target(features, doubts), Target(features, doubts)
         self.law = self._law = Law.standard(features.shape[1])
         self.sigmas, self.noise = sigmas.copy(), Noise(float(np.median(sigmas)), 0.3)
+        self.pull = PULL
         self._squares, self._freedoms = np.zeros((2, len(sigmas)))
 
-    def fit(self, misfits: Sequence[Quadratic], rounds: int) -> None:
+    def fit(self, misfits: Sequence[Quadratic]) -> None:
+        """The first call also chooses the target's pull: it is changed threefold for as long as that helps."""
+        everyone, first = np.arange(len(misfits)), not self._freedoms.any()
+        cost = self._validate(misfits, ROUNDS * (3 if first else 1))
+        for factor in (1 / 3, 3) if first else ():
+            start = self.pull
+            for _ in range(2):
+                trial = copy.deepcopy(self)
+                trial.pull *= factor
+                if (trial_cost := trial._validate(misfits, ROUNDS)) > cost - CLEARLY:
+                    break
+                cost, self.__dict__ = trial_cost, vars(trial)
+            if self.pull != start:
+                break
+        for _ in range(ROUNDS):
+            self._improve(misfits, everyone)
+
+    def _validate(self, misfits: Sequence[Quadratic], rounds: int) -> float:
+        """Fit the law to most tasks and the target to the others, and give -2 log of the others' probability."""
         everyone = np.arange(len(misfits))
         unseen = everyone % VALIDATION == 0
         for _ in range(rounds):
@@ -74,24 +96,31 @@ class EmpiricalBayes:
             )
             self.target.adapt(found, expected, int(unseen.sum()))
             self._adapt_noise()
-        for _ in range(5):
-            self._improve(misfits, everyone)
+        return scores.cost
 
     def _expect(self, misfits: Sequence[Quadratic], tasks: Array, law: Law) -> Scores:
         """The E step. Each task's noise level is renewed on the way."""
-        modes, covariance = [], np.zeros(law.covariance.shape)
+        modes, covariance, cost = (
+            [],
+            np.zeros(law.covariance.shape),
+            2 * len(tasks) * np.log(np.diag(law.root)).sum(),
+        )
         for j in tasks:
             least = np.sqrt(RESOLUTION * np.trace(misfits[j].gram) * max(1.0, law.covariance.max()))
             self.sigmas[j] = max(self.sigmas[j], least)
             posterior = Posterior(misfits[j], law.mean, law.precision, self.sigmas[j])
             self._squares[j] = max(posterior.squared, posterior.freedom * least**2)
             self._freedoms[j] = posterior.freedom
+            cost += posterior.squared / self.sigmas[j] ** 2 + 2 * misfits[j].count * np.log(self.sigmas[j])
+            cost += law.distance(posterior.mode) + posterior.log_determinant
             modes.append(posterior.mode - law.mean)
             covariance += posterior.covariance / len(tasks)
         unwhiten = _inverse_root(law)
         white = modes @ unwhiten.T
         information = np.eye(len(unwhiten)) - unwhiten @ covariance @ unwhiten.T
-        return Scores(white.mean(0), white.T @ white / len(tasks), _of_eigenvalues(information, _positive))
+        return Scores(
+            white.mean(0), white.T @ white / len(tasks), _of_eigenvalues(information, _positive), float(cost)
+        )
 
     def _improve(self, misfits: Sequence[Quadratic], tasks: Array) -> None:
         """The M step: Newton's for the mean, and for the covariance the minorise-maximise step of Zhou, Hu, Zhou and
@@ -104,7 +133,7 @@ class EmpiricalBayes:
         mean = old.mean + doubt @ (count * scores.mean @ unwhiten - old.mean / widths)
         self.mean_target.adapt((mean / widths) ** 2, (1 - np.diag(doubt) / widths) / widths, 1)
 
-        weight, variances = PULL * np.sqrt(size / count), self.target.variances
+        weight, variances = self.pull * np.sqrt(size / count), self.target.variances
         shift = unwhiten @ (mean - old.mean)
         moved = scores.information @ shift
         square = (

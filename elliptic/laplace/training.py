@@ -24,7 +24,7 @@ LEAST_TASKS = 10
 HELD_OUT_SHARE, MOST_HELD_OUT = 8, 16
 RANK = 240  # of all the fields together
 PILOTS = (3, 40)  # the least and the most tasks that choose the subspace
-FIRST_ROUNDS, LATER_ROUNDS, MOST_PASSES = 40, 15, 5  # rounds of EM in a pass, and passes over the tasks
+MOST_PASSES = 5
 SETTLED = 0.25  # the passes end when one renews less than this share of the tasks
 
 
@@ -55,7 +55,7 @@ def learn(
         progress(f"Pass {number}: fitted {len(renewed)} tasks, in {len(basis.rows)} directions")
         if number == 1:
             bayes = EmpiricalBayes(features, doubts, sigmas)
-        bayes.fit(list(misfits.values()), FIRST_ROUNDS if number == 1 else LATER_ROUNDS)
+        bayes.fit(list(misfits.values()))
         law, noise, sigmas = bayes.law, bayes.noise, bayes.sigmas
         if len(renewed) < SETTLED * len(tasks):
             break

@@ -108,7 +108,7 @@ def test_em_finds_a_planted_law_that_no_single_task_shows():
         y = J @ (mean + rng.standard_normal(2) @ modes) + 0.1 * rng.standard_normal(12)
         misfits.append(Quadratic(np.zeros(8), y @ y, -J.T @ y, J.T @ J, 12))
     bayes = EmpiricalBayes(np.ones((1, 8)), np.array([10.0]), np.full(300, 0.3))
-    bayes.fit(misfits, 30)
+    bayes.fit(misfits)
     fixed = np.linalg.svd(modes)[2][2:]
     assert bayes.noise.sigma == pytest.approx(0.1, rel=0.05)
     assert np.linalg.norm(bayes.law.covariance - modes.T @ modes) < 0.2 * np.linalg.norm(modes.T @ modes)
