@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.linalg import blas, lapack
+from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-from elliptic.arrays import Array, Indices, Matrix
+from elliptic.arrays import Array, Indices, Mask, Matrix
 from elliptic.threads import all_threads, allowed_threads, in_threads, one_thread
 
 LEAF = 64  # unknowns at which halving stops: smaller blocks cost more in Python than they save in arithmetic
+WORTH_THINNING = 2000  # nodes from which it pays to search for the thinnest cut
 STRIP = 64  # rows that `_add_upper` adds at a time
 BLOCKS, MOST_ENTRIES = (
     (32, 256),
@@ -35,27 +37,28 @@ class Dissection:
     """
 
     def __init__(self, nodes: Array, couplings: Matrix) -> None:
-        couplings, marks = abs(couplings).tocsr(), np.zeros(len(nodes))
+        couplings = abs(couplings).tocsr()
         pieces: list[tuple[Indices, list[int]]] = []
 
-        def dissect(members: Indices) -> list[int]:
+        def dissect(members: Indices, links: sparse.csr_array) -> list[int]:
             """Add these nodes' pieces, and return the numbers of those that have no parent yet."""
             children: list[int] = []
             if len(members) > LEAF:
                 points = nodes[members]
                 along = points[:, np.ptp(points, axis=0).argmax()]
-                first, second = members[along < np.median(along)], members[along >= np.median(along)]
-                if len(first):
-                    marks[first] = 1
-                    cut = couplings[second] @ marks > 0
-                    marks[first] = 0
-                    children, members = dissect(first) + dissect(second[~cut]), second[cut]
+                if (first := along < np.median(along)).any():
+                    first, cut = _separator(links, first)
+                    for side in (first, ~first & ~cut):
+                        children += dissect(
+                            members[side], links[side][:, side] if side.sum() > LEAF else links
+                        )
+                    members = members[cut]
             if not len(members):
                 return children
             pieces.append((members, children))
             return [len(pieces) - 1]
 
-        dissect(np.arange(len(nodes)))
+        dissect(np.arange(len(nodes)), couplings)
         self.order = np.concatenate([members for members, _ in pieces])
         couplings, stop = couplings[self.order][:, self.order], 0
         self.fronts: list[Front] = []
@@ -64,6 +67,37 @@ class Dissection:
             neighbours = couplings.indices[couplings.indptr[start] : couplings.indptr[stop]]
             reached = np.concatenate([neighbours, *(child.border for child in children)], dtype=np.intp)
             self.fronts.append(Front(slice(start, stop), np.unique(reached[reached >= stop]), children))
+
+
+def _separator(links: sparse.csr_array, first: Mask) -> tuple[Mask, Mask]:
+    """One side of a cut near the edge of `first`, and the cut's own nodes. No link joins the two sides."""
+    cut = ~first & (links @ first > 0)
+    if len(first) < WORTH_THINNING:
+        return first, cut
+    band = cut | (links @ cut > 0)
+    # The fewest nodes that block every path across the band, by Menger's theorem: each node is an entry and an
+    # exit, joined by an edge of capacity 1, and a greatest flow saturates those of the cut.
+    size, within = int(band.sum()), links[band]
+    starts, ends = ((within @ (side & ~band) > 0)[None] * size for side in (first, ~first))
+    network = sparse.block_array(
+        [
+            [None, sparse.eye_array(size), None, None],
+            [(within[:, band] > 0) * size, None, None, ends.T],
+            [starts, None, sparse.csr_array((1, 1)), None],
+            [None, None, None, sparse.csr_array((1, 1))],
+        ],
+        format="csr",
+        dtype=np.int32,
+    )
+    if not (starts.any() and ends.any()):
+        return first, cut
+    spare = network - maximum_flow(network, 2 * size, 2 * size + 1).flow > 0
+    reached = np.zeros(2 * size + 2, bool)
+    reached[breadth_first_order(spare, 2 * size, return_predecessors=False)] = True
+    entries, exits = reached[:-2].reshape(2, size)
+    first, cut = first.copy(), band.copy()
+    first[band], cut[band] = exits, entries & ~exits
+    return first, cut
 
 
 class Cholesky:

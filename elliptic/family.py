@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from elliptic.arrays import Array, Matrix, checked
-from elliptic.dissection import Cholesky, Dissection
-from elliptic.linear import DENSE_LIMIT, Solver, definite_solver, least_squares
+from elliptic.linear import DENSE_LIMIT, Solver, SparseSolvers, least_squares
 from elliptic.space import Field, Space
 from elliptic.stacks import StackedModes
 from elliptic.threads import in_threads
@@ -221,7 +220,7 @@ class EllipticFamily(Family):
             self.space.require_anchored(self.V(z))
         A = self._operator(z)
         try:
-            return Cholesky(A, self._dissection) if sparse.issparse(A) else definite_solver(A)
+            return self._solvers(A)
         except np.linalg.LinAlgError:
             raise InputError(
                 f"V falls to {self.V(z).min():.4g}, which makes the operator indefinite. V >= 0 is needed: "
@@ -229,8 +228,8 @@ class EllipticFamily(Family):
             ) from None
 
     @cached_property
-    def _dissection(self) -> Dissection:
-        return Dissection(self.space.nodes, self.space.couplings())
+    def _solvers(self) -> SparseSolvers:
+        return SparseSolvers(self.space.nodes, self.space.couplings())
 
 
 def predict(family: Family, z: ArrayLike, loads: ArrayLike, gamma: float = 0.0) -> Array:

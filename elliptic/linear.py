@@ -65,7 +65,8 @@ class SparseSolvers:
         self.nodes, self.couplings = nodes, couplings
 
     def __call__(self, A: Matrix) -> Solver:
-        return definite_solver(A) if len(self.nodes) <= DENSE_LIMIT else Cholesky(A, self._dissection)
+        small = len(self.nodes) <= DENSE_LIMIT or not sparse.issparse(A)
+        return definite_solver(A) if small else Cholesky(A, self._dissection)
 
     @cached_property
     def _dissection(self) -> Dissection:

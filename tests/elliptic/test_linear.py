@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -73,11 +75,21 @@ def test_large_families_solve_like_a_dense_matrix(domain, cells, element):
         family.solver([0.0, -100.0])
 
 
-@given(seeds, st.integers(1, 400), st.floats(0, 3), st.integers(1, 3))
-def test_dissection_of_any_graph(seed, size, degree, dimension):
+@given(seeds, st.integers(1, 400), st.floats(0, 3), st.integers(1, 3), st.sampled_from([0, 2000]))
+def test_dissection_of_any_graph(seed, size, degree, dimension, thinning):
     """Its nodes may coincide, and it may fall into pieces."""
     rng = np.random.default_rng(seed)
     edges = sparse.random_array((size, size), density=min(degree / size, 1), rng=rng)
     A, u = edges @ edges.T + sparse.eye_array(size), rng.standard_normal(size)
-    solve = Cholesky(A, Dissection(rng.integers(0, 5, (size, dimension)), A))
+    with mock.patch("elliptic.dissection.WORTH_THINNING", thinning):
+        solve = Cholesky(A, Dissection(rng.integers(0, 5, (size, dimension)), A))
     np.testing.assert_allclose(solve(A @ u), u, atol=1e-11)
+
+
+def test_a_cut_goes_through_the_waist_beside_the_middle(monkeypatch):
+    """A chain of layers of 10 nodes, each joined to all of the next. One layer, beside the median, has 2."""
+    monkeypatch.setattr("elliptic.dissection.WORTH_THINNING", 0)
+    layers = np.repeat(np.arange(9), [10, 10, 10, 10, 10, 2, 10, 10, 10])
+    links = sparse.csr_array(1.0 * (abs(layers - layers[:, None]) <= 1))
+    dissection = Dissection(layers[:, None], links)
+    assert layers[dissection.order[dissection.fronts[-1].own]].tolist() == [5, 5]
