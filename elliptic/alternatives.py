@@ -44,9 +44,16 @@ def explained(misfit: Misfit, patterns: Patterns, whitened: Array) -> dict[str, 
     residual, fitted = np.concatenate(residuals), _span(np.hstack(rows["limits"]))
     parts = {"limits": [(float(np.sum((fitted @ residual) ** 2)), len(fitted))]}
     residual -= fitted @ residual @ fitted
+    least = INDEPENDENT
+    if misfit.noise.patterns is not None:
+        # Some of f's noise stays in J, so a direction that is this near its span would point along the residual.
+        signal = [
+            misfit.whiten(pair, u[None]) for pair, u in enumerate(misfit.data.observe(misfit.solutions))
+        ]
+        least = float(np.linalg.norm(whitened) / np.linalg.norm(signal))
     for cause in changes:
         unknowns = np.hstack(rows[cause])
-        spans = [_span(some, beside=fitted) for some in (unknowns, *unknowns[:, None])]
+        spans = [_span(some, fitted, least) for some in (unknowns, *unknowns[:, None])]
         parts[cause] = [(float(np.sum((span @ residual) ** 2)), len(span)) for span in spans]
     for cause in shapes:
         span = sparse.block_diag([sparse.coo_array(_span(block)) for block in rows[cause]], format="csr")
@@ -69,12 +76,12 @@ def _shapes_of_each_pair(misfit: Misfit, patterns: Patterns) -> dict[str, Array]
     return {cause: np.array(tables) @ patterns.basis.T for cause, tables in shapes.items()}
 
 
-def _span(rows: Array, beside: Array | None = None) -> Array:
+def _span(rows: Array, beside: Array | None = None, least: float = INDEPENDENT) -> Array:
     """Orthonormal rows that span what these add to the orthonormal rows `beside`."""
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     rows = rows / np.where(lengths > 0, lengths, 1)
     _, singular, right = np.linalg.svd(rows if beside is None else rows - rows @ beside.T @ beside, False)
-    return right[singular > INDEPENDENT]
+    return right[singular > least]
 
 
 def _changes(misfit: Misfit, volumes: Array) -> dict[str, Change]:

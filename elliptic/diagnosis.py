@@ -52,12 +52,13 @@ def notes_on(
             f"The weak form allows an indefinite operator, and has V fall to {lowest:.3g}, with {values}.",
         ]
     unexplained = fit.misfit.squared / np.nansum((data.given * fit.misfit.noise.weights) ** 2)
+    has_bars = np.isfinite(covariance).all()  # or else the model check has said more
     cautions = {
         "The best fit has an a that is not positive, or leaves a given range, so it was projected. "
         "The error bars ignore that limit.": fit.projected,
         "The fit did not settle, so these coefficients may not be the best ones.": not fit.converged,
         "The model explains little of u. Unless u is that noisy, check that the rows follow the order of the "
-        "nodes, and that each column of f belongs to the same column of u.": unexplained > 0.25,
+        "nodes, and that each column of f belongs to the same column of u.": has_bars and unexplained > 0.25,
         "No value of u is left over to measure the noise, so there are no error bars.": np.isnan(
             fit.variance
         ),

@@ -140,7 +140,7 @@ class Fitter:
         # Noise on f reaches rougher patterns too. They are left out, or if it is slight, it counts as noise on u.
         unmodelled = noise.source.beyond * noise.weights**2
         if np.median(unmodelled[used]) > UNMODELLED:
-            noise = replace(noise, patterns=noise.source.patterns)
+            noise = replace(noise, patterns=noise.source.patterns, depends_on=())
         else:
             noise = replace(noise, weights=noise.weights / np.sqrt(1 + unmodelled), least=1.0)
         return descend(replace(fit.misfit, noise=noise), self.box, self.solve), None

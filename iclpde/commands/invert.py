@@ -15,8 +15,9 @@ def invert(
 ) -> None:
     """Recover a, V and a hidden source in -div(a grad u) + V u = f + source from your pairs (f, u).
 
-    u may be noisy, and the noise's size need not be known. For a first try, run `iclpde examples demo` and
-    then `iclpde invert demo/plate.toml --out plate`.
+    u and f may be noisy, and the noise's size need not be known. If the model does not fit the data, the summary
+    says so first, and there are no error bars. For a first try, run `iclpde examples demo` and then
+    `iclpde invert demo/plate.toml --out plate`.
 
     Args:
         problem: The TOML file that names the mesh, the modes and the data.

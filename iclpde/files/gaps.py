@@ -30,22 +30,29 @@ def with_stand_ins(lines: list[str], delimiter: str, gaps: Gaps) -> list[str]:
     columns = [j for j, count in (numbers + marks).items() if 2 * count >= words[j]]
     if not columns:
         return lines
-    rows = {k: cells + [""] * (max(columns) + 1 - len(cells)) for k, cells in rows.items()}
+    wide = [
+        k for k, cells in rows.items() if len(cells) > 1 or columns == [0]
+    ]  # unlike a title or a blank line
+    rows = {k: rows[k] + [""] * (max(columns) + 1 - len(rows[k])) for k in wide}
+    valued = {k for k, cells in rows.items() if any(is_number(cells[j]) for j in columns)}
     text = {k for k, cells in rows.items() if any(_is_word(cells[j]) for j in columns)}
-    body = [k for k, cells in rows.items() if k not in text and any(is_number(cells[j]) for j in columns)]
-    if not body:
+    text -= valued - {*wide[:1]}  # below the first row, a word beside numbers is a damaged cell
+    if not (body := sorted(valued - text)):
         return lines
-    first = max((k for k in text if k < body[0]), default=-1)
-    last = min((k for k in text if k > body[-1]), default=len(lines))
-    if [rows[k][0] for k in body] in (
+    if len(body) > 1 and [rows[k][0] for k in body] in (
         ["", *map(str, range(start, start + len(body) - 1))] for start in (0, 1)
     ):
-        first = body[0]  # a header of numbers, with an empty corner above the rows' numbers
+        text.add(body.pop(0))  # a header of numbers, with an empty corner above the rows' numbers
+    if gaps == "rows":
+        first = max((k for k in text if k < body[0]), default=-1)
+        last = min((k for k in text if k > body[-1]), default=len(lines))
+        body = [k for k in rows if first < k < last and k not in text]
+    else:
+        body = [k for k in rows if body[0] <= k <= body[-1] and k not in text and any(rows[k])]
     lines = lines.copy()
-    for k, cells in rows.items():
-        spacing = not any(cells) and (gaps == "cells" or (len(cells) > 1 and not lines[k].strip(" ")))
-        if first < k < last and k not in text and not spacing and any(_is_gap(cells[j]) for j in columns):
-            filled = [STAND_IN if j in columns and _is_gap(cell) else cell for j, cell in enumerate(cells)]
+    for k in body:
+        filled = [STAND_IN if j in columns and _is_gap(cell) else cell for j, cell in enumerate(rows[k])]
+        if filled != rows[k]:
             csv.writer(line := io.StringIO(), delimiter=delimiter, lineterminator="").writerow(filled)
             lines[k] = line.getvalue()
     return lines

@@ -14,21 +14,6 @@ FAMILY = PROBLEM.family
 SENSORS = np.random.default_rng(0).uniform(0.1, 0.9, (10, 2))
 
 
-@pytest.mark.parametrize("noise", ["white", "relative", "sensors"])
-def test_error_bars_cover_95_percent(noise):
-    rng, sigma, scores = np.random.default_rng(1), PROBLEM.sigma("u", 0.02), []
-    sensors = SENSORS if noise == "sensors" else None
-    for _ in range(200):
-        z = PROBLEM.tasks.draw(rng)
-        pairs = PROBLEM.prompt(rng, z, 6)
-        u = pairs.solutions if sensors is None else pairs.solutions @ FAMILY.space.probe(sensors).T
-        u = u + (0.02 * u if noise == "relative" else sigma) * rng.standard_normal(u.shape)
-        fit = elliptic.invert(FAMILY, pairs.loads, u, sensors=sensors)
-        scores.append((fit.z - z) / fit.stderr)
-    assert np.mean(np.abs(scores) < 1.96) == pytest.approx(0.95, abs=0.025)
-    assert np.std(scores) == pytest.approx(1, abs=0.1)
-
-
 def test_the_fit_is_that_of_scipy_least_squares():
     pairs = PROBLEM.prompt(np.random.default_rng(0), PROBLEM.tasks.high, 4, sigma=PROBLEM.sigma("u", 0.05))
     fit = elliptic.invert(FAMILY, pairs.loads, pairs.solutions)

@@ -80,6 +80,12 @@ def test_gaps_are_read_wherever_they_lie(tmp_path, name, pattern):
     np.testing.assert_allclose(read_pairs(read_problem(PLAIN, u=tmp_path / name)).observed, u.T)
 
 
+def test_a_damaged_cell_beside_a_gap_is_named(tmp_path):
+    (tmp_path / "u.csv").write_text("a,b,c\n,0.2?,0.3\n0.1,,0.3\n0.1,0.2,0.3\n")
+    with pytest.raises(iclpde.InputError, match=r"row 2, column 2: the cell holds '0.2\?'"):
+        read_pairs(read_problem(PLAIN, u=tmp_path / "u.csv", sensors=SENSORS[:3]))
+
+
 @pytest.mark.parametrize("mark", [np.nan, -999, 9999])
 def test_a_fifth_of_the_values_may_be_missing(mark):
     u = noisy(U)

@@ -65,9 +65,14 @@ def test_an_indefinite_operator_is_named(invert, grid, V, indefinite):
 
 
 def test_mismatched_columns_are_not_blamed_on_an_indefinite_operator(invert):
-    text, f, u = on_a_grid("square", 16)
-    notes = " ".join(invert(text, f=f, u=np.roll(u, 1, axis=1))["notes"])
-    assert "each column of f" in notes and "from an indefinite" not in notes
+    text, f, u = on_a_grid("square", 8)
+    check = invert(text, f=f, u=np.roll(u, 1, axis=1))["model_check"]
+    assert not check["passed"] and "which f goes with which u" in check["explanation"]
+
+
+def test_rows_in_the_wrong_order_look_like_noise_and_get_a_note():
+    u = np.random.default_rng(0).permutation(on_the_square([lambda x, y: x - 0.5], SENSORS))
+    assert "explains little of u" in " ".join(iclpde.invert(PLAIN, f=["x - 0.5"], u=u)["notes"])
 
 
 def test_a_failed_check_comes_first_and_withholds_every_error_bar(tmp_path, capsys):
