@@ -9,9 +9,10 @@ from elliptic.arrays import Array
 from elliptic.family import EllipticFamily
 from elliptic.gauss_newton import Descent, descend, first_estimate
 from elliptic.instruments import InnerSolver
-from elliptic.mesh_error import Choice, Found, closest
+from elliptic.mesh_error import DOUBT, Choice, Defects, Found, closest
 from elliptic.misfit import Misfit
 from elliptic.model_check import ModelCheck, check_residual, either
+from elliptic.nodal import AtNodes, Loads
 from elliptic.noise import Noise, unequal_noise
 from elliptic.observations import Observations
 from elliptic.outliers import outliers
@@ -19,6 +20,7 @@ from elliptic.problem import Box
 from elliptic.projection import nominal
 from elliptic.smooth import Patterns
 from elliptic.source_noise import Measured, with_source_noise
+from iclpde_errors import InputError
 
 MOST_REFITS, MOST_ROUNDS = 5, 8
 UNMODELLED = 0.1  # the most variance, beside that of u's noise, that noise on f may leave in other patterns
@@ -27,13 +29,45 @@ NEGLIGIBLE = 1e-5  # a misfit this small beside the variation of u says nothing 
 
 @dataclass(frozen=True, eq=False)
 class Fitter:
+    """`loads` are the load vectors, and `sources` what they were made from, if that is known."""
+
     family: EllipticFamily
+    sources: Loads | None
     loads: Array
     data: Observations
     box: Box | None
     solve: InnerSolver
 
-    def without_outliers(self) -> Descent:
+    def run(self, estimators: list[Defects]) -> tuple[Choice, ModelCheck, Defects | None]:
+        """The result, and the last of the `estimators` of the mesh's error that was used.
+
+        Each is better and costlier than the one before, so it is tried only while that error matters.
+        """
+        data, f = self.data, None if self.sources is None else self.sources.f
+        table = np.asarray(f.values) if isinstance(f, AtNodes) else None
+        measured = Measured(self.family.space, self.loads, table) if f is None or table is not None else None
+        plain = self._without_outliers()
+        deeper = estimators[0].deeper() if estimators and f is not None else []
+        result, found, z = None, Found(), plain.z
+        for estimator in estimators + deeper if np.isfinite(plain.variance) else []:
+            # A fit at the edge of the admissible set may leave it in a finer space, or have a huge solution there.
+            try:
+                defects = estimator.at(
+                    z, self.sources, self.loads, None if data.probe is None else data.places
+                )
+            except InputError:
+                break
+            if np.linalg.norm(defects[0] * data.seen) > np.linalg.norm(data.values):
+                break
+            earlier = found.defects if estimator.further else ()
+            found = Found(defects, estimator.rough, earlier, unmeasured=DOUBT * (table is not None))
+            choice, check = self._best(plain, found, measured)
+            result, z = (choice, check, estimator), choice.corrected.z
+            if not choice.matters:
+                break
+        return result or (*self._best(plain, found, measured), None)
+
+    def _without_outliers(self) -> Descent:
         """The fit under the stated noise, or else white noise, repeated without any values far out of line."""
         data, start = self.data, nominal(self.family, self.box)
         left_out = np.zeros(data.values.shape, bool)
@@ -46,7 +80,7 @@ class Fitter:
                 break
         return fit
 
-    def best(self, plain: Descent, found: Found, f: Measured | None) -> tuple[Choice, ModelCheck]:
+    def _best(self, plain: Descent, found: Found, f: Measured | None) -> tuple[Choice, ModelCheck]:
         """The fit to u, or to u less a defect of the mesh, under the noise that its residual shows.
 
         If the model then fails its check, what looked like noise is not, and the fit under the first noise is kept.

@@ -1,5 +1,6 @@
 """Coefficients with error bars, from solutions observed everywhere or at sensors."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,12 +14,11 @@ from elliptic.estimate import Estimate
 from elliptic.family import EllipticFamily, predict
 from elliptic.fitting import Fitter
 from elliptic.instruments import Information, InnerSolver, direct_solve
-from elliptic.mesh_error import DOUBT, Choice, Found, MeshError, estimators
+from elliptic.mesh_error import Choice, MeshError, estimators
 from elliptic.model_check import ModelCheck
 from elliptic.nodal import AtNodes, Loads, Sources, load_vectors
 from elliptic.observations import Observations
 from elliptic.problem import Box
-from elliptic.source_noise import Measured
 from elliptic.threads import one_thread
 from iclpde_errors import InputError
 
@@ -84,34 +84,16 @@ def invert(
         raise InputError("Every observed value of u is 0, which says nothing about the coefficients.")
     family.require_modes()
 
-    f = None if sources is None else sources.f
-    table = np.asarray(f.values) if isinstance(f, AtNodes) else None
-    measured = Measured(space, vectors, table) if sources is None or table is not None else None
-    fitter = Fitter(family, vectors, data, box, solve)
-    plain = fitter.without_outliers()
-    tried = estimators(family) if mesh_error and np.isfinite(plain.variance) else []
-    tried += tried[0].deeper() if tried and sources is not None else []
-    result, defects, found, z = None, None, Found(), plain.z
-    for estimator in tried:  # each is better and costlier than the one before
-        try:
-            latest = estimator.at(z, sources, vectors, None if data.probe is None else data.places)
-        except InputError:  # a fit at the edge of the admissible set may leave it in a finer space
-            break
-        found = Found(
-            latest, estimator.rough, found.defects if estimator.further else (), DOUBT * (table is not None)
-        )
-        result, defects = fitter.best(plain, found, measured), estimator
-        if not result[0].matters:
-            break
-        z = result[0].corrected.z
-    choice, check = result or fitter.best(plain, found, measured)
+    fitter = Fitter(family, sources, vectors, data, box, solve)
+    choice, check, defects = fitter.run(estimators(family) if mesh_error else [])
 
     fit = choice.fit
     misfit, information = fit.misfit, fit.information
     predictions = predict(family, fit.z, new_vectors) if len(new_vectors) else new_vectors[:, : space.size]
     if defects and choice.error.kind == "corrected" and len(new_vectors):
-        corrections = defects.at(fit.z, new_sources, new_vectors, None)
-        predictions += corrections[min(choice.reading, len(corrections) - 1)]
+        with suppress(InputError):  # the operator may be indefinite in the finer space
+            corrections = defects.at(fit.z, new_sources, new_vectors, None)
+            predictions += corrections[min(choice.reading, len(corrections) - 1)]
     used = misfit.noise.weights > 0
     indefinite = None if check.passed else indefinite_estimate(misfit, box)
     check = check if indefinite is None else replace(check, cause="indefinite")

@@ -73,13 +73,8 @@ def _intervals(axes: Axes, z: Array, stderr: Array, labels: list[str]) -> None:
     positions, known = np.arange(len(z)), np.isfinite(stderr)
     axes.errorbar(positions[known], z[known], 1.96 * stderr[known], fmt="o", markersize=3, capsize=2)
     if not known.all():
-        axes.plot(
-            positions[~known],
-            z[~known],
-            "x",
-            label="failed model check" if np.isnan(stderr).all() else "undetermined",
-        )
-        axes.legend()
+        axes.plot(positions[~known], z[~known], "x")
+        axes.set_title("the model check failed" if np.isnan(stderr).all() else "crosses are undetermined")
     axes.set(xlabel="mode", ylabel="coefficient, 95% interval", xlim=(-0.7, len(z) - 0.3))
     if len(z) <= MOST_LABELS:
         short = [literal(label if len(label) <= 20 else label[:17] + "...") for label in labels]

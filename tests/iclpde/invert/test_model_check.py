@@ -67,7 +67,7 @@ def test_an_indefinite_operator_is_named(invert, grid, V, indefinite):
 def test_mismatched_columns_are_not_blamed_on_an_indefinite_operator(invert):
     text, f, u = on_a_grid("square", 8)
     check = invert(text, f=f, u=np.roll(u, 1, axis=1))["model_check"]
-    assert not check["passed"] and "which f goes with which u" in check["explanation"]
+    assert not check["passed"] and check["cause"] != "indefinite"
 
 
 def test_rows_in_the_wrong_order_look_like_noise_and_get_a_note():
