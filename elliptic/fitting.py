@@ -50,14 +50,11 @@ class Fitter:
         deeper = estimators[0].deeper() if estimators and f is not None else []
         result, found, z = None, Found(), plain.z
         for estimator in estimators + deeper if np.isfinite(plain.variance) else []:
-            # A fit at the edge of the admissible set may leave it in a finer space, or have a huge solution there.
             try:
                 defects = estimator.at(
                     z, self.sources, self.loads, None if data.probe is None else data.places
                 )
-            except InputError:
-                break
-            if np.linalg.norm(defects[0] * data.seen) > np.linalg.norm(data.values):
+            except InputError:  # a fit at the edge of the admissible set may leave it in a finer space
                 break
             earlier = found.defects if estimator.further else ()
             found = Found(defects, estimator.rough, earlier, unmeasured=DOUBT * (table is not None))

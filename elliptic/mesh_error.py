@@ -140,9 +140,10 @@ def closest(fits: list[Descent], found: Found, may_be_absent: bool = True) -> Ch
 
     (whole, unfitted), shift, round_off = step_from(plain), best.z - plain.z, 1e4 * plain.round_off
     variance, reach = np.nan_to_num(best.variance) + round_off, whole + 3 * unfitted
+    signal = float(np.linalg.norm(plain.misfit.data.values * plain.misfit.noise.weights))
     clearly = CLEARLY * variance + (DOUBT * whole) ** 2
     if may_be_absent and excess(plain) < -clearly:
-        return Choice(plain, best, MeshError("absent"), doubt=DOUBT**2 * reach, reading=reading)
+        return Choice(plain, best, MeshError("absent"), doubt=DOUBT**2 * min(reach, signal), reading=reading)
     # `errors` are in z. `size` is that of an error in u of unknown shape, which may move z in any direction.
     if found.earlier:
         step = step_from(fits[-1])[0]
@@ -153,6 +154,8 @@ def closest(fits: list[Descent], found: Found, may_be_absent: bool = True) -> Ch
         # A reading that fits about as well could be the right one, so its distance counts as an error too.
         errors = [shift, *(fit.z - best.z for fit in readings if excess(fit) <= clearly)]
         size, doubt = ROUGH_DOUBT * whole * found.rough, (ROUGH_DOUBT if found.rough else DOUBT) * reach
+    # Near a singular operator the defects are huge, and must not excuse any misfit at all.
+    doubt = min(doubt, DOUBT * signal)
     covariance = np.transpose(errors) @ errors + size**2 * best.information.inverse
     error = MeshError("corrected" if excess(plain) > round_off else "included", shift)
     return Choice(plain, best, error, covariance, doubt, reading)
