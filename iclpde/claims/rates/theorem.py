@@ -124,7 +124,7 @@ def end_to_end(
     understated: Positive = 1.0,
 ) -> Evidence:
     """The whole bound, with computed constants, covers the prediction error: their ratio is at most 1. It is within a
-    factor of 4 of the error on a small problem, and of 10 on the reference problem.
+    factor of 2 of the rms error against the Galerkin solution, on a small problem and on the reference problem.
 
     Source: The main theorem
     """
@@ -135,14 +135,14 @@ def end_to_end(
     lengths = size.pick([4, 16], [4, 16, 64], [4, 8, 16, 32, 64, 128, 256])
     sweep = sweeps.by_prompt_length(lengths, Design(depth=depth, network="softmax"))
     figures, plots, rows, runs = [], [], [], []
-    for name, subject, factor in [("small problem", small, 4), ("reference problem", large, 10)]:
+    for name, subject in [("small problem", small), ("reference problem", large)]:
         records = sweep.run(subject, seed, tasks, draws)
         if understated != 1:
             noisier = sweep.run(replace(subject, noise=understated * noise), seed, tasks, draws)
             records |= {key: noisier[key] for key in ERRORS}
         # The rare prompt outside the hypotheses has no bound to compare with, and is counted below.
         inside = [rms(np.where(records["holds"], records[key], 0)[0]) for key in TABLED]
-        figures += [covered(name, records, draws), tight(name, records, draws, factor)]
+        figures += [covered(name, records, draws), tight(name, records, draws, factor=2)]
         plot = rate_plot(sweep, records)
         plots.append(replace(plot, name=name.replace(" ", "-"), title=f"The bound on the {name}"))
         rows += [[name, *row] for row in zip(lengths, *inside, strict=True)]
