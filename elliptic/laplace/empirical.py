@@ -106,7 +106,7 @@ class EmpiricalBayes:
             2 * len(tasks) * np.log(np.diag(law.root)).sum(),
         )
         for j in tasks:
-            least = np.sqrt(RESOLUTION * np.trace(misfits[j].gram) * max(1.0, law.covariance.max()))
+            least = np.sqrt(RESOLUTION * np.diag(misfits[j].gram) @ np.diag(law.covariance))
             self.sigmas[j] = max(self.sigmas[j], least)
             posterior = Posterior(misfits[j], law.mean, law.precision, self.sigmas[j])
             self._squares[j] = max(posterior.squared, posterior.freedom * least**2)

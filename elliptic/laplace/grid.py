@@ -1,6 +1,6 @@
 """The nodes that carry an unknown field, and Matérn's law of such a field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import gamma
 
@@ -76,7 +76,7 @@ class Matern:
     `scale` and a correlation of about 0.13 at the distance `length` (Lindgren, Rue and Lindström, 2011).
     """
 
-    grid: Grid
+    grid: Grid = field(repr=False)
     scale: float
     length: float
 

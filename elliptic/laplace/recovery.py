@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from elliptic.arrays import Array
 from elliptic.laplace.descent import Basis, Mode, find_mode
@@ -47,7 +47,8 @@ class Recovery:
     """The posterior of theta is Gaussian about `theta`, with the covariance root^T root.
 
     `rest` are rows of the law outside the `basis`, and `shifts` any further errors. `laws` are the Matérn laws that
-    the data chose. `learned` says that a learned law was used, and `unlike` that one was given but did not fit.
+    the data chose. `learned` says that a learned law was used. If the task is `unlike` that law, it was widened or
+    set aside.
     """
 
     basis: Basis
@@ -98,23 +99,40 @@ def recover(model: FieldModel, task: Task, prior: Prior | None = None) -> Recove
     """Without a `prior`, each field gets the Matérn law that the data choose, and each mode a wide law."""
     if not np.nan_to_num(task.data.given).any():
         raise InputError("Every observed value of u is 0, which says nothing about the coefficients.")
-    if prior is not None:
-        basis = Basis(model, prior.origin, prior.rows)
-        noise = vague_noise(task) if prior.stated or task.data.stated else prior.noise
-        mode = find_mode(basis, task, prior.law, noise)
-        if _log_odds_of_a_wider_law(mode, prior.law, noise) < np.log(ODDS):
-            return Recovery(basis, mode, noise, prior.rest, learned=True)
-        return replace(recover(model, task), unlike=True)
+    if prior is None:
+        return _under_materns_law(model, task)
+    basis = Basis(model, prior.origin, prior.rows)
+    noise = vague_noise(task) if prior.stated or task.data.stated else prior.noise
+    fit = Recovery(basis, find_mode(basis, task, prior.law, noise), noise, prior.rest, learned=True)
+    if (wider := _under_a_wider_law(fit)) is None:
+        return fit
+    widened, alone = (
+        replace(fit, mode=wider, unlike=True),
+        replace(_under_materns_law(model, task), unlike=True),
+    )
+    return min(widened, alone, key=lambda each: each.mode.cost - each.noise.penalty(each.mode.sigma))
+
+
+def _under_materns_law(model: FieldModel, task: Task) -> Recovery:
     most = int(np.clip(RANK_BUDGET // task.data.values.size, *RANKS))
     subspace, [mode] = fit_subspace(model, [task], most)
     laws = {block.part: law for block, law in subspace.laws.items()}
     return Recovery(subspace.basis, mode, vague_noise(task), subspace.rest(DRAWS), laws=laws)
 
 
-def _log_odds_of_a_wider_law(mode: Mode, law: Law, noise: Noise) -> float:
-    """A Bayes factor. By Markov's inequality, a task drawn from `law` exceeds B with a probability below 1 / B."""
-    wider = [factor * law.covariance for factor in (4, 25)]
-    wider += [law.covariance + share * np.eye(len(law.mean)) for share in (1e-4, 1e-2, 1, 100)]
-    spectra = [Spectrum(mode.quadratic.gram, Law(law.mean, covariance)) for covariance in wider]
-    costs = np.array([spectrum.best_noise(mode.quadratic, noise)[1] for spectrum in spectra])
-    return float(logsumexp((mode.cost - costs) / 2, b=1 / len(costs)))
+def _under_a_wider_law(fit: Recovery) -> Mode | None:
+    """The mode under the likeliest of a few wider laws, if the Bayes factor for those exceeds ODDS.
+
+    By Markov's inequality, that happens to fewer than 1 / ODDS of the tasks that are drawn from the law itself.
+    """
+    mode, law = fit.mode, fit.mode.spectrum.law
+    covariances = [factor * law.covariance for factor in (4, 25)]
+    covariances += [law.covariance + share * np.eye(len(law.mean)) for share in (1e-4, 1e-2, 1, 100)]
+    laws = [Law(law.mean, covariance) for covariance in covariances]
+    costs = [Spectrum(mode.quadratic.gram, each).best_noise(mode.quadratic, fit.noise)[1] for each in laws]
+    bar = mode.cost - 2 * np.log(ODDS * len(laws))
+    if min(costs) > bar:
+        return None
+    # The quadratic may not hold as far as the new mode, so that mode must confirm the gain.
+    wider = find_mode(fit.basis, mode.misfit.task, laws[np.argmin(costs)], fit.noise, mode.z)
+    return wider if wider.cost < bar else None

@@ -15,9 +15,7 @@ from iclpde.files.problem import ProblemFile
 from iclpde.files.tasks import stated_noise
 from iclpde.inversion.summary import PARTS
 
-UNLIKE = (
-    "The pairs are unlike the training tasks, so the prior was not used. The fit is that without --prior."
-)
+UNLIKE = "The pairs are unlike the training tasks, so the prior was {}."
 
 
 def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion) -> dict[str, Any]:
@@ -42,9 +40,10 @@ def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion)
         f"and the correlation length {law.length:.3g}. fields.vtu maps it."
         for part, law in fit.laws.items()
     ]
-    notes += [UNLIKE] * fit.unlike + ["The pairs are like the training tasks."] * (
-        fit.learned and check.passed
-    )
+    if fit.unlike:
+        notes.append(UNLIKE.format("widened" if fit.learned else "set aside"))
+    elif fit.learned and check.passed:
+        notes.append("The pairs are like the training tasks.")
     notes += ["The fit did not settle, so it may not be the best one."] * (not fit.mode.converged)
     data = fit.mode.misfit.data
     if poles := np.count_nonzero(~np.isnan(pairs.observed)) - data.seen.sum():
