@@ -75,6 +75,14 @@ class LearnedPrior:
                     f"{problem.path} has ({given}) under [{part}], but the prior was learned with "
                     f"({learned}). Write the same, or leave out [a], [V] and [source]."
                 )
+        regions = [
+            [label for label in each.labels if label.startswith("region ")]
+            for each in (self.problem, problem)
+        ]
+        if regions[0] != regions[1]:
+            raise InputError(
+                f"The mesh of {problem.path} has other regions than the prior's. Use the same tags."
+            )
         return problem
 
 

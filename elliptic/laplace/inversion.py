@@ -85,7 +85,12 @@ def invert(
     predictions, stderr = fit.predict(new_loads)
     if defects and error.kind == "corrected" and len(new_loads):
         predictions += defects.at(np.zeros(0), new_sources, new_loads, None)[0]
-    return FieldInversion(fit, _check(fit, doubt), error, predictions, stderr)
+    if not (
+        check := _check(fit, doubt)
+    ).passed:  # a new solution may be off by the same share as the fitted ones
+        share = np.sqrt(fit.mode.misfit.squared) / np.linalg.norm(task.data.weights * task.data.values)
+        stderr = np.hypot(stderr, share * np.sqrt(np.mean(predictions**2, 1, keepdims=True)))
+    return FieldInversion(fit, check, error, predictions, stderr)
 
 
 def _check(fit: Recovery, doubt: float) -> ModelCheck:

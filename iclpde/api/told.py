@@ -56,30 +56,14 @@ def learn_prior(
 
 def predict_with(model: PathLike | priors.LearnedPrior, prompt: Arrays) -> Prediction:
     """u is at the prompt's `sensors`, or else at those of the training tasks, or else at the nodes."""
-    prior = priors.load(model)
-    problem, named = (
-        prior.problem,
-        dict(
-            zip(
-                ("f", "u", "new_f", "sensors", "noise"),
-                read_named(prompt, ["f", "u", "new_f"], optional=["sensors", "noise"]),
-                strict=True,
-            )
-        ),
-    )
-    arrays = {key: numbers(given, key) for key, given in named.items() if given is not None}
-    shapes, nodes = {key: arrays[key].shape for key in ("f", "u", "new_f")}, len(problem.domain.points)
-    if (
-        {len(shape) for shape in shapes.values()} not in ({2}, {3})
-        or len({shape[:-2] for shape in shapes.values()}) > 1
-        or shapes["f"][:-1] != shapes["u"][:-1]
-        or {shapes["f"][-1], shapes["new_f"][-1]} != {nodes}
-        or not all(map(all, shapes.values()))
-    ):
-        raise InputError(
-            f"The shapes are {shapes}, but f needs (pairs, {nodes}), u (pairs, {nodes} or sensors) and new_f "
-            f"(queries, {nodes}), all with or without a first axis of tasks. The mesh has {nodes} nodes."
-        )
+    prior, needed, optional = priors.load(model), ["f", "u", "new_f"], ["sensors", "noise"]
+    named = zip([*needed, *optional], read_named(prompt, needed, optional), strict=True)
+    problem, arrays = prior.problem, {key: numbers(given, key) for key, given in named if given is not None}
+    shapes = {key: arrays[key].shape for key in needed}
+    _require_shapes(len(problem.domain.points), **shapes)
+    for key in optional:
+        if key in arrays and arrays[key].ndim == 3 and arrays[key].shape[:1] != shapes["u"][:-2]:
+            raise InputError(f"{key} has the shape {arrays[key].shape}, so its tasks are not those of u.")
     if prior.sensors is not None and shapes["u"][-1] == len(prior.sensors):
         arrays.setdefault("sensors", prior.sensors)
     u, stderr = np.zeros((2, *shapes["new_f"]))
@@ -95,3 +79,12 @@ def predict_with(model: PathLike | priors.LearnedPrior, prompt: Arrays) -> Predi
         u[task] = problem.domain.at_points(answer.predictions, pairs.new_loads)
         stderr[task] = problem.domain.errors_at_points(answer.stderr)
     return Prediction(u, stderr, unlike)
+
+
+def _require_shapes(nodes: int, f: tuple, u: tuple, new_f: tuple) -> None:
+    agree = len(f) in (2, 3) and len(new_f) == len(f) and f[:-1] == u[:-1] and f[:-2] == new_f[:-2]
+    if not (agree and f[-1] == new_f[-1] == nodes and all(f + u + new_f)):
+        raise InputError(
+            f"f, u and new_f have the shapes {f}, {u} and {new_f}. They need (pairs, nodes), (pairs, nodes or sensors) "
+            f"and (queries, nodes), all with or without a first axis of tasks. The mesh has {nodes} nodes."
+        )

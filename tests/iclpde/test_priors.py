@@ -197,3 +197,33 @@ def test_logarithms_are_refused_where_they_have_no_meaning(tmp_path):
         iclpde.invert(PROBLEM | {"a": {"field": True, "range": [0, 1]}}, f=["1"], u=X * (1 - X))
     with pytest.raises(iclpde.InputError, match="transformer"):
         iclpde.invert(logs, solver="transformer", f=["1"], u=X * (1 - X))
+
+
+def test_a_wrong_model_gets_no_bars_and_its_files_can_be_replaced(folder, tmp_path):
+    """The data have a V, which neither the prior nor a field of a can imitate for several pairs."""
+    rng = np.random.default_rng(8)
+    [f], [u], _ = draw(rng, 1, 5, V=60.0)
+    data = {"f": f[:4].T, "u": noisy(rng, u[:4]).T, "new_f": f[4]}
+    for _ in range(2):
+        result = iclpde.invert(PROBLEM, out=tmp_path, **data)
+    assert not result["model_check"]["passed"] and result["stderr"]["a"] == [None]
+    assert np.isnan(result["predictions_stderr"]).all()
+    answer = iclpde.predict(folder / "p.safetensors", {"f": f[:4], "u": data["u"].T, "new_f": f[4:]})
+    assert answer.unlike and np.mean(abs(answer.u - u[4]) <= 3 * answer.stderr) > 0.8
+    right = iclpde.invert(PROBLEM | {"a": {"field": True}, "V": {"modes": ["1"], "log": True}}, **data)
+    assert abs(right["coefficients"]["V"][0] - np.log(60)) < 3 * right["stderr"]["V"][0] < 0.2
+
+
+def test_the_law_of_plain_modes_and_a_hidden_source():
+    """a is constant and the source is s x, so u = (x (1 - x) f / 2 + s x (1 - x^2) / 6) / a."""
+    rng = np.random.default_rng(9)
+    a, s, f = rng.uniform(2, 3, (25, 1, 1)), rng.normal(4, 1, (25, 1, 1)), np.array([[1.0], [-2.0]])
+    u = (X * (1 - X) * f / 2 + s * X * (1 - X**2) / 6) / a
+    problem = PROBLEM | {"a": {"modes": ["1"], "range": [1, 4]}, "source": {"modes": ["x"]}}
+    prior = iclpde.learn(problem | {"data": {"f": ["1", "-2"], "u": noisy(rng, u[1:])}})
+    result = iclpde.invert(problem, prior=prior, f=["1"], u=noisy(rng, u[0, 0]))
+    for part, truth in [("a", a), ("source", s)]:
+        assert abs(result["coefficients"][part][0] - truth.flat[0]) < 3 * result["stderr"][part][0] < 0.5
+    fields = PROBLEM | {"a": {"modes": ["1"]}, "source": {"field": True}}
+    result = iclpde.invert(fields, f=["1", "-2"], u=noisy(rng, u[0]).T)
+    assert result["coefficients"]["source"][0] == pytest.approx(s.flat[0] / 2, rel=0.1)
