@@ -43,7 +43,7 @@ def train(
     """
     tokens, z = np.asarray(tokens, dtype=float), np.asarray(z, dtype=float)
     check_depth(depth)
-    channels, unknowns = like.embedding[0].shape[-1], like.readout[-1].shape[-2]
+    channels, unknowns = np.shape(like.embedding[0])[-1], np.shape(like.readout[-1])[-2]
     if tokens.ndim != 3 or tokens.shape[2] != channels or z.shape != (len(tokens), unknowns) or not z.size:
         raise InputError(
             f"Got tokens of shape {tokens.shape} and z of shape {z.shape}; needed (tasks, count, {channels}) "

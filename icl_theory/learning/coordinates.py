@@ -20,7 +20,8 @@ class Coordinates:
 
     `seen` spans the training loads, whose rms along it is `sizes`.
     In units of those, `to_x` gives x. Then u = the loads times `shared` + y `from_y`. What y leaves out has the
-    variance `floor` at each point. `gain` bounds |u| / |f|, and `outside` is the usual |f|^2 that x leaves out.
+    variance `floor` in each direction. `gain` bounds |u| / |f|, and `outside` is the usual size of what x
+    leaves out of f.
     """
 
     mean_f: NDArray
@@ -61,8 +62,10 @@ class Coordinates:
         blur = max(power - np.sum(shared**2), 0) / len(f)
         evident = np.sqrt(np.maximum(np.sum(shared**2, 1) - EVIDENT * blur, 0))
         passed = shared * _trust(np.maximum(usual_gain * sizes, evident), blur)
-        relevance, to_x = np.linalg.eigh(passed @ passed.T + np.diag((WEAK_GAIN * usual_gain * sizes) ** 2))
-        to_x = to_x[:, ::-1][:, : _needed(relevance[::-1], power, MOST_X)]
+        weak, shapes = WEAK_GAIN * usual_gain * sizes, seen[:-1] * sizes / lift[:, None]
+        sharp = _sharpened(passed, u, shapes, weak, blur) if f.shape == u.shape else passed
+        relevance, to_x = np.linalg.eigh(sharp @ sharp.T + np.diag(weak**2))
+        to_x, left_out = np.hsplit(to_x[:, ::-1], [_needed(relevance[::-1], power, MOST_X)])
 
         common = to_x @ (to_x.T @ shared)
         variances, from_y = _principal(u, less=common)
@@ -73,9 +76,7 @@ class Coordinates:
         # The law learns the map from x to y. For the rest, the pooled map serves where it stands out.
         within_y = (shared - common) @ from_y.T @ from_y
         parts = [(within_y, blur), (shared - shared @ from_y.T @ from_y, rest.sum() / len(f))]
-        shared = sum(
-            part * _trust(WEAK_GAIN * usual_gain * sizes, blur) * _clarity(part, blur) for part, blur in parts
-        )
+        shared = sum(part * _trust(weak, blur) * _clarity(part, blur) for part, blur in parts)
         return cls(
             mean_f,
             lift,
@@ -86,23 +87,56 @@ class Coordinates:
             shared,
             from_y * np.sqrt(power),
             one,
-            floor=max(0.0, float(np.sum(rest - noise))) / u.shape[1],
+            floor=max(0.0, float(np.sum(rest - noise))) / max(1, u.shape[1] - count),
             gain=float(np.linalg.norm(passed / sizes[:, None], 2)),
-            outside=float(sizes**2 @ (1 - np.sum(to_x**2, 1))),
+            outside=float(
+                np.sqrt(np.sum(sizes**2 @ left_out**2) + np.sum(squares[~kept]) + 1e-16 * squares[0])
+            ),
         )
 
+    @property
+    def power(self) -> float:
+        """The usual |u|^2, which is the unit of y^2."""
+        return float(np.sum(self.from_y[0] ** 2))
+
+    def whole(self, f: NDArray) -> NDArray:
+        return np.c_[(f - self.mean_f) * self.lift, np.full(len(f), self.one)]
+
     def loads(self, f: NDArray) -> NDArray:
-        return ((f - self.mean_f) * self.lift @ self.seen[:-1] + self.one * self.seen[-1]) / self.sizes
+        return self.whole(f) @ self.seen / self.sizes
+
+    def w(self, f: NDArray, x: NDArray) -> NDArray:
+        """What x leaves out of f, in units of its usual size. It has no entries if x leaves out nothing."""
+        if x.shape[1] == len(self.seen):
+            return x[:, :0]
+        return (self.whole(f) - (x @ self.to_x.T * self.sizes) @ self.seen.T) / self.outside
 
     def unseen(self, f: NDArray) -> tuple[NDArray, NDArray]:
         """The square of each f's part outside the span of the training loads, and that as a share of the whole."""
-        whole = np.c_[(f - self.mean_f) * self.lift, np.full(len(f), self.one)]
+        whole = self.whole(f)
         squares = np.sum((whole - whole @ self.seen @ self.seen.T) ** 2, 1)
         return squares, squares / np.sum(whole**2, 1)
 
     def y(self, loads: NDArray, u: NDArray) -> NDArray:
-        to_y = self.from_y.T / np.sum(self.from_y[0] ** 2)
-        return (u - self.mean_u) @ to_y - loads @ (self.shared @ to_y)
+        return (u - self.mean_u - loads @ self.shared) @ self.from_y.T / self.power
+
+
+def _sharpened(passed: NDArray, u: NDArray, shapes: NDArray, weak: NDArray, blur: float) -> NDArray:
+    """A root of the loads' relevance, with less blur than the pooled map. `shapes` holds the loads, as columns.
+
+    Most operators respond to the shapes that they put out, and u shows those with no blur. So the map is cut off
+    after as many of them as gives the least squared error, by Mallows' rule. The shapes that follow count as much as
+    a `weak` response, so they come before other weak loads. Smooth loads are as good a guide themselves.
+    """
+    variances, directions = _principal(u[:: 1 + len(u) // 8000])
+    basis = np.linalg.qr(shapes.T @ directions, "complete").Q
+    rows = basis.T @ passed
+    count, by_loads = (1 + np.argmax(np.cumsum(np.sum(M**2, 1) - 2 * blur)) for M in (rows, passed))
+    if 2 * count > by_loads:
+        return passed
+    following = basis[:, count : len(variances)]
+    squares = np.minimum(variances[count : len(basis)], weak**2 @ following**2)
+    return np.c_[basis[:, :count] @ rows[:count], following * squares**0.5]
 
 
 def _clarity(rows: NDArray, blur: float) -> NDArray:

@@ -1,27 +1,34 @@
 """Checks the arrays that users bring, and takes the padding off their prompts."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from icl_theory.learning.span import Pairs
 from iclpde_errors import InputError
 
+FARTHEST = 1e40  # times the unit of the training data. Larger values would overflow
 
-def checked_pairs(f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = None) -> list[Pairs]:
+
+def checked_pairs(
+    f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = None, *, single: bool = False
+) -> list[Pairs]:
     """Each task's pairs, without repeats and without those that are all NaN or masked.
 
-    `points` are the sizes that one f and one u must have.
+    `points` are the sizes that one f and one u must have. A `single` task has no axis of tasks.
     """
     loads, solutions = _real("f", f), _real("u", u)
-    if (
-        loads.ndim != 3
-        or loads.shape[:-1] != solutions.shape[:-1]
-        or not (len(loads) and loads.shape[2] and solutions.shape[2])
-    ):
+    axes = ["tasks", "pairs"][single:]
+    fitting = loads.ndim == len(axes) + 1 and loads.shape[:-1] == solutions.shape[:-1]
+    if not (fitting and (single or len(loads)) and loads.shape[-1] and solutions.shape[-1]):
+        hint = " For one task, (pairs, points) will do." if points and not single else ""
         raise InputError(
-            f"f and u have the shapes {loads.shape} and {solutions.shape}, but both must be (tasks, pairs, points), "
-            "with the same tasks and pairs."
+            f"f and u have the shapes {loads.shape} and {solutions.shape}, but both must be ({', '.join(axes)}, "
+            f"points), with the same {' and '.join(axes)}.{hint}"
         )
+    if single:
+        loads, solutions = loads[None], solutions[None]
     if points and (loads.shape[2], solutions.shape[2]) != points:
         raise InputError(
             f"f and u have {loads.shape[2]} and {solutions.shape[2]} points, but the model was trained on "
@@ -32,8 +39,8 @@ def checked_pairs(f: ArrayLike, u: ArrayLike, points: tuple[int, int] | None = N
         if (faulty := ~np.isfinite(values).all(2) & ~padding).any():
             task, pair = np.argwhere(faulty)[0]
             raise InputError(
-                f"{name} is NaN or infinite in pair {pair} of task {task}, counting from 0. Only a pair whose f and "
-                "u are all NaN is taken as padding."
+                f"{name} is NaN or infinite in pair {pair}{f' of task {task}' * (not single)}, counting from 0. Only a "
+                "pair whose f and u are all NaN is taken as padding."
             )
     return [_distinct(f, u, ~pad) for f, u, pad in zip(loads, solutions, padding, strict=True)]
 
@@ -56,6 +63,20 @@ def checked_queries(new_f: ArrayLike, tasks: int | None, points: int) -> NDArray
             f"new_f is NaN or infinite at the index {np.argwhere(~np.isfinite(queries))[0].tolist()}."
         )
     return queries[None] if tasks is None else queries
+
+
+def unit_of(arrays: Iterable[NDArray]) -> float:
+    """A power of 2 that keeps the squares of these values far from overflow and underflow. Mostly it is 1."""
+    exponent = np.frexp(max(abs(array).max() for array in arrays))[1]
+    return 2.0 ** (64 * min(round(exponent / 64), 15))
+
+
+def in_unit(name: str, values: NDArray, unit: float) -> NDArray:
+    if abs(values).max(initial=0) / FARTHEST > unit:
+        raise InputError(
+            f"{name} reaches {abs(values).max():.2g}, which is far beyond the training data. Give it in their units."
+        )
+    return values if unit == 1 else values / unit
 
 
 def _real(name: str, values: ArrayLike) -> NDArray:

@@ -6,17 +6,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from icl_theory.learning.alone import ignorance, pseudo_inverse, regression
 from icl_theory.learning.coordinates import Coordinates
 from icl_theory.learning.fitting import adapted, fit_law
 from icl_theory.learning.law import Condensed, OperatorLaw, Posterior
-from icl_theory.learning.prompts import checked_pairs, checked_queries
-from icl_theory.learning.span import MatrixSpan, Pairs
+from icl_theory.learning.prompts import checked_pairs, checked_queries, in_unit, unit_of
+from icl_theory.learning.span import MOST_POINTS, MatrixSpan, Pairs
 from icl_theory.learning.threads import one_blas_thread
 from iclpde_errors import InputError
 
 LEAST_TASKS = 10
 MOST_HELD_OUT, MOST_SCORED = 128, 48
 UNSEEN = 0.05  # a load with this share outside the span of the training loads is unlike them
+FAINT = 1e-6  # a smaller share of |u|^2 outside the training solutions' span is never surprising
+LEAST_ALONE = 4  # pairs, above which a prompt shows the pseudo-inverse's error by itself
 PRIOR_ENTRIES = 4  # that a prompt's own scale is blended with
 
 
@@ -34,7 +37,8 @@ class Prediction:
 class LearnedSolver:
     """`held_out` gives, for some numbers of pairs, the relative error against the u of tasks that were set aside.
 
-    A prompt is unlike those if its mean squared misfit exceeds `surprise`.
+    A prompt is unlike those if its mean squared misfit exceeds `surprise`. The other fields take f and u in
+    `units`.
     """
 
     coordinates: Coordinates = field(repr=False)
@@ -42,56 +46,85 @@ class LearnedSolver:
     span: MatrixSpan | None = field(default=None, repr=False)
     surprise: float = np.inf
     held_out: tuple[tuple[int, float], ...] = ()
+    units: tuple[float, float] = (1.0, 1.0)
 
     @property
     def noise(self) -> float:
         """The standard deviation of the noise on the training tasks' u."""
-        return float(np.sqrt(self.law.noise) * np.linalg.norm(self.coordinates.from_y[0]))
+        return float(np.sqrt(self.law.noise * self.coordinates.power)) * self.units[1]
 
     def predict(self, f: ArrayLike, u: ArrayLike, new_f: ArrayLike) -> Prediction:
         """From pairs (pairs, points) and queries (queries, points), with or without a leading axis of tasks."""
         points = len(self.coordinates.seen) - 1, self.coordinates.shared.shape[1]
-        single = np.ndim(f) == 2
-        prompts = checked_pairs(
-            np.ma.asarray(f)[None] if single else f, np.ma.asarray(u)[None] if single else u, points
-        )
-        queries = checked_queries(new_f, None if single else len(prompts), points[0])
+        single, (of_f, of_u) = np.ndim(f) == 2, self.units
+        prompts = checked_pairs(f, u, points, single=single)
+        queries = in_unit("new_f", checked_queries(new_f, None if single else len(prompts), points[0]), of_f)
         with one_blas_thread():
-            answers = [self._answer(*prompt, new) for prompt, new in zip(prompts, queries, strict=True)]
+            answers = [
+                self._answer(in_unit("f", f, of_f), in_unit("u", u, of_u), new)
+                for (f, u), new in zip(prompts, queries, strict=True)
+            ]
         means, variances, _, unlike = (
             np.array(part[0] if single else part) for part in zip(*answers, strict=True)
         )
-        return Prediction(means, np.sqrt(variances), unlike)
+        return Prediction(means * of_u, np.sqrt(variances) * of_u, unlike)
 
     def _answer(self, f: NDArray, u: NDArray, new_f: NDArray) -> tuple[NDArray, NDArray, float, bool]:
         """The means, the variances, the prompt's mean squared misfit under the law, and whether it is unlike."""
-        space = self.coordinates
-        prompt, loads = _condensed(space, f, u), space.loads(new_f)
-        entries, posterior = prompt.y.shape[1] * prompt.count + PRIOR_ENTRIES, Posterior(self.law, prompt)
-        misfit = (posterior.chi_squared + PRIOR_ENTRIES) / entries
+        space, both, m = self.coordinates, np.r_[f, new_f], len(f)
+        means, variances, misfit, noise = self._by_law(both, u)
+        loads, (unseen, shares) = space.whole(both), space.unseen(both)
+        # Each query gets the surest of up to three answers. What was learned says nothing of an unseen load.
+        beyond = space.gain**2 * unseen[m:, None] / means.shape[1]
+        answers = [(means, variances + beyond)]
+        if self.span and m:
+            means, variances = self.span.predict(f, u, new_f)
+            answers.append((means, variances + beyond))
+        if m > LEAST_ALONE:
+            means, variances = pseudo_inverse(loads, u - space.mean_u, noise)
+            answers.append((space.mean_u + means, variances))
+        surest = np.argmin([variances.sum(1) for _, variances in answers], 0)
+        means, variances = (
+            np.array(part)[surest, np.arange(len(new_f))] for part in zip(*answers, strict=True)
+        )
+        unlike = misfit > self.surprise or shares.max(initial=0) > UNSEEN**2
+        if unlike and m:  # the bars must then cover what linearity alone allows
+            usual = space.mean_u + space.loads(both) @ (
+                space.shared + space.to_x @ self.law.mean @ space.from_y
+            )
+            departures, doubts = ignorance(loads, u - usual[:m], noise)
+            variances += doubts + (usual[m:] + departures - means) ** 2
+        return means, variances, misfit, unlike
+
+    def _by_law(self, f: NDArray, u: NDArray) -> tuple[NDArray, NDArray, float, float]:
+        """f holds the prompt's loads and then the queries. Gives the means, variances, misfit and noise's variance."""
+        space, m = self.coordinates, len(u)
+        loads = space.loads(f)
+        x, y = loads @ space.to_x, space.y(loads[:m], u)
+        w, pooled = space.w(f, x), space.mean_u + loads @ space.shared
+        prompt = Condensed.of(x[:m], w[:m], y)
+        entries, posterior = y.size + PRIOR_ENTRIES, Posterior(self.law, prompt)
+        # What y leaves out of u is a linear function of the load too, of the same size in every direction.
+        rest, features = (
+            u - pooled[:m] - y @ space.from_y,
+            np.sqrt(space.floor / (x.shape[1] + 1)) * np.c_[x, w],
+        )
+        expected = (
+            u.shape[1] * (np.sum(features[:m] ** 2) + m * self.law.noise * space.power) + FAINT * space.power
+        )
+        misfit = max((posterior.chi_squared + PRIOR_ENTRIES) / entries, np.sum(rest**2) / expected)
         if misfit > self.surprise:
             posterior = Posterior(adapted(self.law, prompt), prompt)
 
-        # A load that x does not describe has a response of which the law knows little or nothing.
-        outside = np.sum(((loads - loads @ space.to_x @ space.to_x.T) * space.sizes) ** 2, 1)
-        means = space.mean_u + loads @ space.shared
-        variances = np.empty(means.shape)
-        for k, x in enumerate(loads @ space.to_x):
-            y, diagonal, factor = posterior.predict(
-                x, max(1.0, outside[k] / max(space.outside, 1e-20 * space.one**2))
-            )
-            means[k] += y @ space.from_y
-            covariance = np.diag(diagonal) + factor.T @ factor
-            variances[k] = np.sum(covariance @ space.from_y * space.from_y, 0) + space.floor
-        variances *= (posterior.chi_squared + PRIOR_ENTRIES) / entries
-
-        if self.span and len(f):
-            exact, doubts = self.span.predict(f, u, new_f)
-            if doubts.sum() < variances.sum():
-                means, variances = exact, doubts
-        unseen, shares = space.unseen(np.r_[f, new_f])
-        variances += space.gain**2 * unseen[len(f) :, None] / means.shape[1]
-        return means, variances, misfit, misfit > self.surprise or shares.max(initial=0) > UNSEEN**2
+        noise = posterior.law.noise * space.power
+        gains, left = regression(features, m, noise)
+        means = pooled[m:] + gains @ rest
+        variances = np.outer(left, np.maximum(0, 1 - np.sum(space.from_y**2, 0) / space.power))
+        for k, query in enumerate(zip(x[m:], w[m:], strict=True)):
+            mean, diagonal, factor = posterior.predict(*query)
+            means[k] += mean @ space.from_y
+            variances[k] += np.sum((np.diag(diagonal) + factor.T @ factor) @ space.from_y * space.from_y, 0)
+        return means, variances * (posterior.chi_squared + PRIOR_ENTRIES) / entries, misfit, noise
 
 
 def learn(
@@ -111,6 +144,8 @@ def learn(
         f"Read {len(tasks):,} tasks of {f'{lengths[0]} to ' * (len(lengths) > 1)}{lengths[-1]} pairs, "
         f"with {tasks[0][0].shape[1]:,} points of f and {tasks[0][1].shape[1]:,} of u"
     )
+    of_f, of_u = (unit_of(side) for side in zip(*tasks, strict=True))
+    tasks = [(in_unit("f", f, of_f), in_unit("u", u, of_u)) for f, u in tasks]
     aside = set(scorable[: np.clip(len(tasks) // 8, 3, min(MOST_HELD_OUT, len(scorable)))])
     held_out, known = [tasks[k] for k in aside], [tasks[k] for k in order if k not in aside]
     all_f, all_u = (np.concatenate(side) for side in zip(*known, strict=True))
@@ -120,7 +155,7 @@ def learn(
     del all_f, all_u
     progress(f"Kept {space.to_x.shape[1]} components of f and {len(space.from_y)} of u")
     with one_blas_thread():
-        return _trained(space, known, held_out, progress)
+        return replace(_trained(space, known, held_out, progress), units=(of_f, of_u))
 
 
 def _trained(
@@ -133,16 +168,21 @@ def _trained(
     solver, scored = LearnedSolver(space, law), held_out[:MOST_SCORED]
     errors, misfits = _scores(solver, scored)
     longest = max(len(f) for f, _ in known)
-    if len(space.sizes) <= longest + 1 and (span := MatrixSpan.of(known, held_out)):
+    if (len(space.sizes) <= longest + 1 or len(space.mean_f) <= MOST_POINTS) and (
+        span := MatrixSpan.of(known, held_out)
+    ):
         weak_form = replace(solver, span=span)
-        if (exact := _scores(weak_form, scored)[0])[-1][1] < errors[-1][1] / 2:
+        exact = _scores(weak_form, scored)[0]
+        if any(new < old / 2 for (_, new), (_, old) in zip(exact, errors, strict=True)):
             solver, errors = weak_form, exact
     return replace(solver, surprise=2 * max(1.0, *misfits), held_out=errors)
 
 
 def _condensed(space: Coordinates, f: NDArray, u: NDArray) -> Condensed:
     loads = space.loads(f)
-    return Condensed.of(loads @ space.to_x, space.y(loads, u))
+    x = loads @ space.to_x
+    w = np.linalg.qr(space.w(f, x).T, "r").T  # training needs only the products of the rows
+    return Condensed.of(x, w, space.y(loads, u))
 
 
 def _scores(solver: LearnedSolver, tasks: list[Pairs]) -> tuple[tuple[tuple[int, float], ...], list[float]]:

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_triangular
 
-MOST_TASKS = 400
-MOST_ENTRIES = 128**2  # of A
+from icl_theory.learning.completion import completed
+
+MOST_TASKS, MOST_ROWS = 400, 8000
+MOST_POINTS = 128  # independent ones
 ROUND_OFF = 1e-13
 
 Pairs = tuple[NDArray, NDArray]  # f and u, as rows
@@ -34,32 +36,35 @@ class MatrixSpan:
 
     @classmethod
     def of(cls, tasks: Sequence[Pairs], held_out: Sequence[Pairs]) -> Self | None:
-        """None unless several tasks have enough pairs to show their whole matrix."""
+        """None unless u determines f, and the prompts show enough of their matrices."""
         longest = max(len(f) for f, _ in tasks)
         some = [pairs for pairs in tasks if len(pairs[0]) == longest][: 1 + 4096 // longest]
         (to_f, _), (to_u, from_u) = (_whitening(np.vstack(side)) for side in zip(*some, strict=True))
         d = to_u.shape[1]
-        if not to_f.shape[1] == d <= longest or d**2 > MOST_ENTRIES:
+        if not to_f.shape[1] == d <= MOST_POINTS:
             return None
+
+        def systems(group: Sequence[Pairs]) -> list[Pairs]:
+            """With exactly d pairs, a prompt shows its matrix only if there is no source."""
+            return [(np.c_[u @ to_u, np.full(len(u), d != longest)], f @ to_f) for f, u in group]
 
         def matrices(group: Sequence[Pairs]) -> NDArray:
-            has_source = d < longest
-            systems = [
-                (np.c_[u @ to_u, np.full(len(u), has_source)], f @ to_f) for f, u in group[:MOST_TASKS]
-            ]
-            return np.array(
-                [np.linalg.lstsq(*system)[0] for system in systems if len(system[0]) >= d + has_source]
-            )
+            whole = [system for system in systems(group[:MOST_TASKS]) if len(system[0]) >= d + (d < longest)]
+            return np.array([np.linalg.lstsq(*system)[0] for system in whole])
 
         known, others = matrices(tasks), matrices(held_out)
-        if min(len(known), len(others)) < 2:
-            return None
+        if incomplete := min(len(known), len(others)) < 2:
+            known, error = completed(systems(tasks[: MOST_ROWS // longest]))
         mean = known.mean(0)
         _, sizes, directions = np.linalg.svd((known - mean).reshape(len(known), -1), full_matrices=False)
-        missed = (others - mean).reshape(len(others), -1)
-        missed -= missed @ directions.T @ directions
+        if incomplete:
+            kept = sizes >= ROUND_OFF * sizes[0]
+            sizes, directions = sizes[kept], directions[kept]
+        else:
+            missed = (others - mean).reshape(len(others), -1)
+            error = float(np.sqrt(np.mean((missed - missed @ directions.T @ directions) ** 2)))
         modes = (sizes[:, None] * directions).reshape(-1, *mean.shape) / len(known) ** 0.5
-        return cls(to_f, to_u, from_u, mean, modes, max(float(np.sqrt(np.mean(missed**2))), ROUND_OFF))
+        return cls(to_f, to_u, from_u, mean, modes, max(error, ROUND_OFF))
 
     def predict(self, f: NDArray, u: NDArray, new_f: NDArray) -> tuple[NDArray, NDArray]:
         """u for the new loads, and its variance, which grows with the prompt's misfit."""

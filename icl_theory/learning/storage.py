@@ -27,7 +27,12 @@ def to_bytes(solver: LearnedSolver) -> bytes:
         if (part := getattr(solver, name))
         for key, value in vars(part).items()
     }
-    header = {"format": FORMAT, "surprise": solver.surprise, "held_out": solver.held_out}
+    header = {
+        "format": FORMAT,
+        "surprise": solver.surprise,
+        "held_out": solver.held_out,
+        "units": solver.units,
+    }
     return safetensors.numpy.save(arrays, {HEADER: json.dumps(header)})
 
 
@@ -47,7 +52,10 @@ def load(path: str | Path) -> LearnedSolver:
             if name in present
         }
         return LearnedSolver(
-            **parts, surprise=header["surprise"], held_out=tuple(map(tuple, header["held_out"]))
+            **parts,
+            surprise=header["surprise"],
+            held_out=tuple(map(tuple, header["held_out"])),
+            units=tuple(header["units"]),
         )
     except (safetensors.SafetensorError, KeyError, OSError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

@@ -1,6 +1,7 @@
 """The weights that training by moments gives to the network of `icl_theory.learning.network`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from icl_theory.recurrent import gated_units
 from icl_theory.transformer import Block, FeedForward
 from iclpde_errors import InputError
 
-MOST_UNKNOWNS = 1100  # the weights are dense, and take about 2 GB at this size
+MOST_UNKNOWNS = 1100  # the weights are dense, so their memory grows as its square
 LEAST_NOISE = 1e-6  # share of the rms. The network forms G^T G, so round-off would swamp a smaller one
 LONGEST = 2**16  # pairs of the usual size, for which the step is safe
 LAST_SQUARINGS = 6  # take the slowest error from 1/e to round-off
@@ -24,11 +25,17 @@ def as_transformer(solver: LearnedSolver) -> Network:
 
     It answers as `solver.predict` does on prompts that are like the training tasks, and never widens its bars.
     """
+    if solver.units != (1, 1):
+        raise InputError(
+            "This solver's data are too large or too small for a variance. Train on them in other units."
+        )
     return _of_span(solver.span) if solver.span else _of_law(solver)
 
 
 def _of_law(solver: LearnedSolver) -> Network:
+    """The little that the coordinates leave out of f and u is taken as white error."""
     space, law = solver.coordinates, solver.law
+    law = replace(law, unmodelled=law.unmodelled + law.outside * (space.to_x.shape[1] < len(space.seen)))
     points = len(space.mean_f)
     loads = _affine(space.loads, points)
     to_x, noise = space.to_x.T @ loads, np.maximum(law.floor**0.5, LEAST_NOISE)

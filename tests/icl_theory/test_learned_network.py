@@ -1,5 +1,7 @@
 """The learned solvers as weights for the generic forward pass."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -48,3 +50,9 @@ def test_descent_trains_what_the_forward_pass_computes(heads):
         with jax.enable_x64(True):
             quick = tied.predict(f[:1, :m], u[:1, :m], f[:1, -2:])[0]
         assert_allclose(tied.network(f[0, :m], u[0, :m], f[0, -2:])[0], quick, atol=1e-9)
+
+
+def test_the_law_stays_well_conditioned_when_its_modes_explain_an_entry_exactly():
+    f, u = family(np.random.default_rng(1), 61, 12)
+    answer = replace(learn(f[1:], u[1:]), span=None).predict(f[0, :3], u[0, :3], f[0, 3:])
+    assert np.linalg.norm(answer.u - u[0, 3:]) < 0.01 * np.linalg.norm(u[0, 3:])

@@ -24,21 +24,17 @@ def test_the_posterior_is_that_of_a_dense_gaussian(pairs):
     rng, (p, q, rank) = np.random.default_rng(0), (4, 3, 5)
     rows, columns = rng.uniform(0.1, 1, q), rng.uniform(0.1, 1, p)
     law = OperatorLaw(
-        rng.normal(size=(p, q)), rng.normal(size=(p, q, rank)), rows, columns, 0.3, 0.2, np.zeros((p, q))
+        rng.normal(size=(p, q)), rng.normal(size=(p, q, rank)), rows, columns, 0.5, 0.3, 0.2, np.zeros((p, q))
     )
-    x, y = rng.normal(size=(pairs + 1, p)), rng.normal(size=(pairs, q))
+    x, w, y = rng.normal(size=(pairs + 1, p)), rng.normal(size=(pairs + 1, 2)), rng.normal(size=(pairs, q))
     modes, design = law.modes.reshape(-1, rank), np.kron(x, np.eye(q))
-    K = design @ (modes @ modes.T + np.diag(np.kron(columns, rows))) @ design.T + np.diag(
-        np.tile(0.3 * rows, pairs + 1)
-    )
-    seen, cross, deviation = (
-        K[:-q, :-q] + 0.2 * np.eye(pairs * q),
-        K[-q:, :-q],
-        (y - x[:-1] @ law.mean).ravel(),
-    )
+    K = design @ (modes @ modes.T + np.diag(np.kron(columns, rows))) @ design.T
+    K += np.kron(0.5 * w @ w.T + 0.3 * np.eye(pairs + 1), np.diag(rows))
+    seen, cross = K[:-q, :-q] + 0.2 * np.eye(pairs * q), K[-q:, :-q]
+    deviation = (y - x[:-1] @ law.mean).ravel()
 
-    posterior = Posterior(law, Condensed.of(x[:-1], y))
-    mean, diagonal, factor = posterior.predict(x[-1])
+    posterior = Posterior(law, Condensed.of(x[:-1], w[:-1], y))
+    mean, diagonal, factor = posterior.predict(x[-1], w[-1])
     assert_allclose(mean, x[-1] @ law.mean + cross @ np.linalg.solve(seen, deviation))
     assert_allclose(
         np.diag(diagonal) + factor.T @ factor, K[-q:, -q:] - cross @ np.linalg.solve(seen, cross.T)
@@ -129,6 +125,51 @@ def test_what_says_nothing_new_changes_nothing(change):
         assert_allclose(solver.predict(*padded, f[:20, -2:]).stderr, answer.stderr, rtol=1e-4)
 
 
+@pytest.mark.parametrize("pairs", [3, 8])
+def test_the_bars_cover_another_equation(darcy, pairs):
+    solver, _, f, _ = darcy
+    steps = 51 * (np.eye(50) - np.eye(50, k=-1))
+    u = f[:20] @ np.linalg.inv(steps @ steps.T)  # one end is insulated
+    answer = solver.predict(f[:20, :pairs], u[:, :pairs], f[:20, -2:])
+    assert answer.unlike.all() and coverage(answer, u[:, -2:]) > 0.95
+
+
+def test_many_exact_pairs_leave_no_floor():
+    rng = np.random.default_rng(18)
+    solver, (f, u) = learn(*darcy_1d(rng, 60, 12)), darcy_1d(rng, 10, 40)
+    assert relative(solver.predict(f[:, :-1], u[:, :-1], f[:, -1:]).u, u[:, -1:]) < 1e-9
+
+
+def test_a_dense_family_is_learned_exactly_from_fewer_pairs_than_points():
+    rng, d = np.random.default_rng(19), 16
+    A = 2 * np.eye(d) + np.tensordot(rng.uniform(-1, 1, (160, 3)), rng.normal(size=(3, d, d)) / d, 1)
+    f = rng.normal(size=(160, 5, d))
+    u = np.linalg.solve(A, f.mT).mT
+    assert relative(learn(f[10:], u[10:]).predict(f[:10, :2], u[:10, :2], f[:10, 2:]).u, u[:10, 2:]) < 1e-10
+
+
+@pytest.mark.parametrize(("of_f", "of_u"), [(1e200, 1e200), (1e-200, 1e-200), (1e-200, 1e200)])
+def test_extreme_units_change_nothing(of_f, of_u, tmp_path):
+    f, u = drift(np.random.default_rng(20), 31, 8, d=4)
+    iclpde.learn({"f": of_f * f[1:], "u": of_u * u[1:]}, out=tmp_path / "model.safetensors")
+    answer = load(tmp_path / "model.safetensors").predict(of_f * f[0, :3], of_u * u[0, :3], of_f * f[0, 3:])
+    assert relative(answer.u / of_u, u[0, 3:]) < 1e-9 and 0 < answer.stderr.max() / of_u < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda f, u: (f, u[:2], f), r"shapes \(3, 50\) and \(2, 50\), but both must be \(pairs, points\)"),
+        (lambda f, u: (f, np.nan * u, f), "in pair 0, counting"),
+        (lambda f, u: (f, 1e200 * u, f), "far beyond the training data"),
+    ],
+)
+def test_bad_prompts_are_explained_in_their_own_shape(darcy, change, message):
+    solver, _, f, u = darcy
+    with pytest.raises(InputError, match=message):
+        solver.predict(*change(f[0, :3], u[0, :3]))
+
+
 def test_noise_in_the_prompt_alone_is_noticed():
     rng = np.random.default_rng(15)
     solver, (f, u) = learn(*drift(rng, 150, 20)), drift(rng, 40, 8)
@@ -172,3 +213,9 @@ def test_the_commands_give_the_functions_answer_and_keep_other_files(tmp_path, m
         ("predict tasks.npz prompt.npz --out other.npz", "is not a model"),
     ]:
         assert run(line.split()) == 2 and message in capsys.readouterr().err
+
+
+def test_a_noisy_pair_is_not_repeated_as_if_exact(darcy):
+    solver, sigma, f, u = darcy
+    noisy = u[:40, :6] + sigma * np.random.default_rng(21).normal(size=(40, 6, 50))
+    assert coverage(solver.predict(f[:40, :6], noisy, f[:40, :1]), u[:40, :1]) > 0.9

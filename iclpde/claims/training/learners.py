@@ -30,7 +30,7 @@ def transformer(seed: int, size: Size, share_of_layers: float = 1.0) -> Evidence
 
     Source: The system of Aiad and Han, Section 1
     """
-    rng, d, tests = np.random.default_rng(seed), size.pick(6, 8, 32), size.pick(1, 4, 1)
+    rng, d, tests = np.random.default_rng(seed), size.pick(6, 8, 16), size.pick(1, 4, 4)
     figures, series, rows, lengths = [], [], [], [4, 8, 16]
     for data, level in [("exact", 0.0), ("noisy", NOISE)]:
         training, test = (
