@@ -14,14 +14,13 @@ def learn(tasks: Path, /, *, out: Path, jobs: int | None = None, scheduler: str 
         jobs: Local processes for the tasks of a problem file. The default is one per core, as far as memory allows.
         scheduler: Address of a Dask scheduler, to fit those tasks on its workers instead.
     """
+    from icl_theory.learning import LearnedSolver
     from iclpde.api.learn import learn
 
     model = learn(tasks, out=out, jobs=jobs, scheduler=scheduler, progress=partial(print, flush=True))
     print(f"The noise on u has the standard deviation {model.noise:.2g}.")
     print("Relative error on held-out tasks, against their u with its noise:")
+    shortest = "0 pairs" if isinstance(model, LearnedSolver) else "three quarters of a pair"
     for pairs, error in model.held_out:
-        print(
-            f"  {error:.2g} from "
-            + (f"{pairs} pair{'s' * (pairs != 1)}" if pairs else "three quarters of a pair")
-        )
+        print(f"  {error:.2g} from " + (f"{pairs} pair{'s' * (pairs != 1)}" if pairs else shortest))
     print(f"Wrote {out}")
