@@ -49,11 +49,11 @@ def transformer(seed: int, size: Size, share_of_layers: float = 1.0) -> Evidence
             figures.append(worst(f"{data}: largest gap in {name}", gap, 10 * LEAST_NOISE))
             series.append(Series(f"{data}: {name}", lengths, gap.max(axis=1)))
         kind = "weak form" if solver.span else "law of solution operators"
-        rows.append([data, kind, len(network.slots), network.depth, len(network.weights.layer[1].down)])
+        rows.append((data, kind, len(network.slots), network.depth))
     return Evidence(
         figures,
         [Plot("learned-transformer", "Forward pass against fast path", "pairs $m$", "relative gap", series)],
-        [Table("The networks", ["data", "learned", "slots", "tied layers", "width"], rows)],
+        [Table("The networks", ["data", "learned", "slots", "tied layers"], rows)],
         method=f"{SINE_TASK}Here $d = {d}$. The solver is trained on {len(training.f)} tasks of {d + 8} pairs, exact "
         f"or with 1% noise on $u$. Each length of prompt is tried on {tests} new tasks, with the same weights. "
         "The network treats exact data as if their noise were $10^{-6}$ of the rms, which sets the gap there.",
