@@ -9,7 +9,7 @@ from elliptic.arrays import Array
 from elliptic.family import EllipticFamily
 from elliptic.gauss_newton import Descent, descend, first_estimate
 from elliptic.instruments import InnerSolver
-from elliptic.mesh_error import DOUBT, Choice, Defects, Found, closest
+from elliptic.mesh_error import DOUBT, Choice, Defects, Found, closest, hopeless
 from elliptic.misfit import Misfit
 from elliptic.model_check import ModelCheck, check_residual, either
 from elliptic.nodal import AtNodes, Loads
@@ -83,12 +83,13 @@ class Fitter:
         If the model then fails its check, what looked like noise is not, and the fit under the first noise is kept.
         """
         versions = [replace(self.data, values=self.data.values - d) for d in (*found.defects, *found.earlier)]
-        fits = self._alike(plain, [self.data, *versions])
+        fits = [plain, *(replace(plain, misfit=replace(plain.misfit, data=data)) for data in versions)]
+        if not (found.rough and hopeless(*fits)):  # on a large mesh, a second fit is costly
+            fits = self._alike(plain, [self.data, *versions])
         first = closest(fits, found)
         choice, check = self._checked(first, fits, found, f)
-        if (
-            not check.passed and found.rough and choice.error.kind == "absent"
-        ):  # a rough defect may just fit badly
+        if not check.passed and found.rough and choice.error.kind == "absent":  # it may just fit badly
+            fits = self._alike(plain, [self.data, *versions])
             first = closest(fits, found, may_be_absent=False)
             choice, check = self._checked(first, fits, found, f)
         if check.passed:

@@ -120,6 +120,13 @@ class Choice:
         return bool(np.sum(self.covariance * self.fit.gram) > MATTERS * self.fit.variance)
 
 
+def hopeless(plain: Descent, shifted: Descent) -> bool:
+    """Whether u less a defect fits so badly at the plain z that, to first order, no other z brings it near."""
+    pull, step = shifted.misfit.gradient, shifted.misfit.whitened - plain.misfit.whitened
+    excess = shifted.misfit.squared - pull @ plain.information.inverse @ pull - plain.misfit.squared
+    return bool(excess > 2 * (CLEARLY * plain.variance + DOUBT**2 * np.sum(step**2)))
+
+
 def closest(fits: list[Descent], found: Found, may_be_absent: bool = True) -> Choice:
     """Of the fits to u, to u less each defect, and to u less any earlier one."""
     plain, readings = fits[0], fits[1 : 1 + len(found.defects)]

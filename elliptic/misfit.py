@@ -16,7 +16,7 @@ from elliptic.threads import MOST_THREADS, in_threads
 
 MOST_ADJOINT_ENTRIES = 3 * 10**7
 BLOCK_ENTRIES = 10**6  # of the derivatives that are formed at once, unless one pair has more
-MOST_LEVERAGE_ENTRIES = 2 * 10**7  # past this, all values count as having the same leverage
+PLENTY = 1000  # values for each coefficient, past which their leverages are small enough to count as equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,7 @@ class Misfit:
         """One less the leverage: the share of each value's noise that the fit leaves in the residual."""
         root, seen = Information(gram).root, self.noise.weights > 0
         spare = seen.astype(np.float64)
-        if self.family.size * len(self.loads) * self.family.rows > MOST_LEVERAGE_ENTRIES:
+        if seen.sum() > PLENTY * self.family.size:
             spare *= 1 - root.shape[1] / seen.sum()
         else:
             for pair, rows in self._jacobians(self.blocks(), self._response()):

@@ -169,5 +169,5 @@ def _posterior(sums: Array, counts: Array, levels: Array, shares: Array) -> tupl
 
 def _sample(count: int) -> Array | slice:
     return (
-        slice(None) if count <= MOST_SAMPLES else np.random.default_rng(0).integers(count, size=MOST_SAMPLES)
+        slice(None) if count <= MOST_SAMPLES else np.random.default_rng(0).choice(count, MOST_SAMPLES, False)
     )

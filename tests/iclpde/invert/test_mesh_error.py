@@ -93,3 +93,9 @@ def test_curved_cells_get_the_meshs_error_too():
     result = iclpde.invert({"mesh": mesh, "a": {"modes": 1}}, f=["32*(x^2 + y^2)"], u=1 - squared**2)
     assert result["mesh_error"]["kind"] in ("corrected", "included")
     assert_covers(result, 2, within=0.005)
+
+
+def test_a_large_mesh_knows_its_own_data(invert, square, monkeypatch):
+    monkeypatch.setattr("elliptic.mesh_error.CHEAP", {2: 0})
+    result = invert(square[0] + FAMILY + DATA, f=square[1], u=noisy(square[2], 1e-4))
+    assert result["mesh_error"]["kind"] == "absent" and result["model_check"]["passed"]
