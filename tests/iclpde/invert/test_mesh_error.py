@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import skfem
-from made_data import DATA, FAMILY, TRUTH, assert_covers, errors_and_bars, manufactured, on_a_grid
+from made_data import DATA, FAMILY, TRUTH, assert_covers, errors_and_bars, manufactured, noisy, on_a_grid
 
 import elliptic
 import iclpde
