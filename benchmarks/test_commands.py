@@ -136,6 +136,17 @@ def test_imports_and_compilation_of_a_second_run(name, tmp_path, ledger):
     assert seconds[1] <= 5
 
 
+def test_a_forecast_with_its_band(tmp_path):
+    seconds = []
+    for scale in (1, 10):
+        line = COMMANDS["forecast, 200 cells"](tmp_path, scale)
+        for _ in range(2):  # the first run fills the compile cache
+            began = time.perf_counter()
+            launch(tmp_path, [sys.executable, "-m", "iclpde"], line)
+        seconds.append(time.perf_counter() - began)
+    assert seconds[0] <= 3 and seconds[1] <= 15 * seconds[0]
+
+
 def test_help(command):
     assert command("iclpde --help", "--help").warm <= 0.3
 

@@ -1,10 +1,13 @@
-"""The reasons to distrust a prediction by flux identification, in words."""
+"""The reasons to distrust a prediction by flux identification, in words. A failed model check comes first."""
 
 import numpy as np
 
 from conservation.identification import Law
+from conservation.identification.law import UNEXPLAINED
+from conservation.identification.runs import AUDIBLE
 
-INSIDE_JUMPS = "occur only inside jumps"
+UNCERTAIN = "The data barely fix the wave speed"
+VAGUE = 0.1  # of the top speed: a standard error that is worth a sentence
 
 
 class ForecastWarning(UserWarning):
@@ -17,37 +20,36 @@ def interval_text(low: float, high: float) -> str:
     return f"{low:.{digits}g} to {high:.{digits}g}"
 
 
-def cautions(
-    law: Law, records: list[np.ndarray], start: np.ndarray, prediction: np.ndarray, *, ends_given: bool
-) -> list[str]:
-    """What speaks against a `prediction` from `start` by the `law` of these `records`. Cells are the last axis."""
-
-    def ends_rest(frames: np.ndarray) -> bool:
-        """Whether both end cells keep one value, which open and periodic ends both allow."""
-        return bool(frames[..., [0, -1]].std() <= 1e-3 * law.unit + 1.5 * law.noise)
-
+def cautions(law: Law, start: np.ndarray, horizon: float) -> list[str]:
+    """What speaks against a prediction from the `start` frames to that time. A hindcast has a negative one."""
     found = []
-    if law.drift:
+    unexplained = f"No {'scalar ' * (law.components == 1)}conservation law explains these data"
+    if law.unexplained >= UNEXPLAINED:
         found.append(
-            f"No scalar conservation law explains these data, since the mean of u changes by {law.drift:.3g} "
-            "although the ends are periodic. The forecast has no source or sink. Do not trust it."
+            f"{unexplained}, even with a source. The best leaves {law.unexplained:.0%} of the change between frames, "
+            "beyond what noise accounts for. The forecast is rough at best."
         )
     elif not law.explains_data:
         found.append(
-            f"No scalar conservation law explains these data. The best misses a frame by {law.misfit:.3g}, "
-            f"where no change misses it by {law.change:.3g}. Do not trust the forecast."
+            f"{unexplained}, since the waves {'speed up' if law.drift > 0 else 'slow down'} by about "
+            f"{abs(law.drift):.0%} during the record. The forecast keeps their last speed."
         )
-    answers = prediction.reshape(-1, *prediction.shape[-2:])
-    if not ends_given and all(map(ends_rest, records)) and not all(map(ends_rest, answers)):
+    if law.depends_on_guessed_ends(start, horizon):
         found.append(
-            f"No wave reaches an end in the record, so {law.boundary} ends are a guess, and the forecast "
+            f"No wave is seen to cross an end in the record, so {law.boundary} ends are a guess, and the forecast "
             "depends on it. Set the boundary to open or periodic."
         )
-    if law.unseen:
-        found.append(
-            f"Values of u from {interval_text(*law.unseen)} {INSIDE_JUMPS}, if at all. The data fix the speed of "
-            "those jumps, but the flux between these values is a guess."
-        )
+    if law.components == 1:
+        u = np.linspace(*law.observed, 101)
+        vague = u[
+            law.wave_speed_stderr(u)
+            > VAGUE * np.abs(law.wave_speed(u)).max() + AUDIBLE / law.model.record_cells
+        ]
+        if len(vague) > len(u) / 4 and law.explains_data and not law.viscosity:
+            found.append(
+                f"{UNCERTAIN} for u from {interval_text(vague[0], vague[-1])}. Such values occur only inside jumps, "
+                "or move too little."
+            )
     if law.extrapolates(start):
         found.append(
             f"The starting frame spans u = {interval_text(start.min(), start.max())}, outside the observed "

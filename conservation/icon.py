@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.typing import DTypeLike
 
-from conservation.identification.pairs import noise_level
+from conservation.cleaning import noise_level
 from conservation.lanes import WIDE_VECTORS
 from conservation.networks.baselines import SingleOperator
 from conservation.networks.blocks import EXAMPLES, Network

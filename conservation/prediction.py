@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from conservation.cautions import ForecastWarning, cautions
 from conservation.grids import resample
 from conservation.identification import identify
-from conservation.identification.pairs import records_in
+from conservation.identification.runs import runs_in
 from conservation.prompts import checked, examples, real_values, require_counts
 from conservation.weno import Boundary
 from iclpde_errors import InputError
@@ -93,13 +93,13 @@ def _by_identification(
 ) -> np.ndarray:
     forward = (qois[::-1], conditions[::-1]) if reverse else (conditions, qois)
     law, times = identify(*forward, boundary=boundary), np.arange(1, steps + 1)
-    records = records_in(*forward)
+    last = runs_in(*forward)[-1]
     if reverse:
         answers = np.array([law.hindcast(u, times) for u in questions])
     else:
-        starts = (law.denoised(records[-1]) if np.array_equal(u, records[-1][-1]) else u for u in questions)
+        starts = (law.filtered(last)[0][0] if np.array_equal(u, last.u[-1, 0]) else u for u in questions)
         answers = np.array([law.forecast(u, times) for u in starts])
-    for text in cautions(law, records, questions, answers, ends_given=boundary is not None):
+    for text in cautions(law, questions, -steps if reverse else steps):
         warnings.warn(text, ForecastWarning, stacklevel=3)
     return answers
 

@@ -96,7 +96,7 @@ def checked(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The prompt as arrays, or an error that names what is wrong with it."""
     conditions, qois = real_values(conditions, "the conditions"), real_values(qois, "the QoIs")
-    if conditions.shape != qois.shape or qois.ndim < 2 or (qois.ndim > 2 and not batched):
+    if conditions.shape != qois.shape or qois.ndim < 2 or (qois.ndim > 3 and not batched):
         raise InputError(
             f"The conditions have shape {conditions.shape} and the QoIs {qois.shape}, but both must be "
             f"({'..., ' * batched}examples, cells). conservation.examples cuts them from a record."
@@ -110,6 +110,10 @@ def checked(
         raise InputError(
             f"The question has shape {question.shape}, but needs the examples' {qois.shape[-1]} cells."
         )
+    require_boundary(boundary)
+    return conditions, qois, question
+
+
+def require_boundary(boundary: str | None) -> None:
     if boundary not in (None, *get_args(Boundary)):
         raise InputError(f"boundary is {boundary!r}, but must be 'periodic', 'open', or None to detect it.")
-    return conditions, qois, question

@@ -16,13 +16,21 @@ from conservation.solver import evolve_in_chunks, solve
 
 CELLS = 100
 STRIDE, DT, STRIDE_STEPS = 0.1, 0.0005, 200  # from a condition to its QoI, in so many steps of the solver
-HORIZON = 10  # strides in a rollout
+HORIZON, LONG_HORIZON = 10, 144  # strides in a rollout
 
 # Mean L1 at horizons 1 and 10 of a cubic-trained ICON with a chain of operators (arXiv:2606.12318).
 BEST_PUBLISHED = {
     "sin-cos": (0.00597, 0.02265),
     "tanh": (0.01244, 0.06184),
     "buckley-leverett": (0.02324, 0.10230),
+}
+
+# Its relative L2 errors at the `LONG_STEPS`, and their mean over all steps, from the results in its repository.
+LONG_STEPS = (1, 10, LONG_HORIZON)
+BEST_PUBLISHED_LONG = {
+    "sin-cos": (0.0222, 0.116, 0.219, 0.174),
+    "tanh": (0.0313, 0.195, 0.432, 0.375),
+    "buckley-leverett": (0.0951, 0.334, 0.254, 0.315),
 }
 
 # For final scores only. Never train, tune or choose a design on these, and never change them.
@@ -118,9 +126,9 @@ def score_cubics(method: Any, cubics: np.ndarray, examples: int, reverse: bool, 
     return np.array(cubic_errors(predictor(method), cubics, pairs, examples=examples, reverse=reverse))
 
 
-def rollout_records(rng: np.random.Generator, flux: Flux, count: int) -> np.ndarray:
-    """(count, 16, cells) frames one stride apart, from a random time in [0, 0.1], with alpha taken over [-3, 3]."""
-    steps = np.full((6 + HORIZON, count), STRIDE_STEPS)
+def rollout_records(rng: np.random.Generator, flux: Flux, count: int, horizon: int = HORIZON) -> np.ndarray:
+    """(count, 6 + horizon, cells) frames a stride apart, from a random time in [0, 0.1]. alpha is that of [-3, 3]."""
+    steps = np.full((6 + horizon, count), STRIDE_STEPS)
     steps[0] = rng.integers(STRIDE_STEPS + 1, size=count)
     alpha = _dissipation(flux, np.float32(-fields.LIMIT), np.float32(fields.LIMIT))
     return paper_frames(random_fields(rng, count), flux, steps, float(alpha))
@@ -136,3 +144,13 @@ def score_rollout(method: Any, flux: str, count: int, seed: int) -> np.ndarray:
     """(count, HORIZON) L1 errors on fresh records of a named flux. The method is not told that they are periodic."""
     records = rollout_records(np.random.default_rng(seed), (TEST_FLUXES | HELD_OUT_FLUXES)[flux], count)
     return rollout_errors(predictor(method, boundary=None), records)
+
+
+def score_long_rollout(method: Any, flux: str, count: int, seed: int) -> np.ndarray:
+    """(count, LONG_HORIZON) relative L2 errors, one for each frame. The rest is as in `score_rollout`."""
+    records = rollout_records(np.random.default_rng(seed), TEST_FLUXES[flux], count, LONG_HORIZON)
+    given, future = records[:, :6], records[:, 6:]
+    answer = predictor(method, boundary=None)(
+        *prompts.examples(given), given[:, -1], steps=LONG_HORIZON, reverse=False
+    )
+    return distance(answer, future, norm=2) / distance(future, 0 * future, norm=2)

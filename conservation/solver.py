@@ -4,6 +4,7 @@ A line is one initial state on the grid, and a batch holds many. The scheme itse
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, get_args
 
 import equinox as eqx
@@ -18,6 +19,7 @@ from conservation.fluxes import Flux, FluxFamily, TracedFlux
 from conservation.lanes import STENCIL_OPTIONS, device_for, map_blocks
 from conservation.prompts import as_array
 from conservation.scheme import for_steep_flux, misses_a_slope, paper_scheme, step_counts
+from conservation.systems import solve_system
 from conservation.weno import Boundary, Scheme
 from iclpde_errors import InputError
 
@@ -33,7 +35,7 @@ TOO_STEEP = (
 
 def solve(
     u0: ArrayLike,
-    flux: Flux,
+    flux: Callable[..., Any],
     times: ArrayLike,
     *,
     length: float = 1.0,
@@ -41,6 +43,8 @@ def solve(
     boundary: Boundary = "periodic",
     viscosity: float = 0.0,
     alpha: float | None = None,
+    source: Callable[..., Any] | None = None,
+    components: int | None = None,
 ) -> Any:
     """Solve u_t + f(u)_x = viscosity u_xx: cell averages (..., cells) at t = 0 -> (..., len(times), cells).
 
@@ -50,11 +54,24 @@ def solve(
     gradient. `alpha` replaces the dissipation, 1.1 max |f'| over each line's initial range. Without it, a flux
     that jumps or has a pole in that range is refused.
     Under jit or vmap, `dt` is required. Under any JAX transform, float64 needs JAX's own x64 setting.
+
+    `source` adds s(u) on the right. With `components`, u0 is (..., components, cells), and the flux and the source
+    take one argument for each component and return as many values. Neither option runs under a JAX transform.
     """
     from_jax = isinstance(u0, jax.Array)
     u: Any = u0 if from_jax else as_array(u0, "u0")
     intervals = durations(times)
     _check(u, length, dt, boundary, viscosity, alpha)
+    if source is not None or components is not None:
+        shape = u.shape[-1:] if components is None else (components, u.shape[-1])
+        if u.shape[-len(shape) :] != shape or not callable(flux):
+            raise InputError(
+                f"u0 has shape {u.shape}. It must end in {shape}, and the flux must be a function."
+            )
+        lines = as_array(u, "u0").reshape(-1, components or 1, shape[-1]).astype(float)
+        numbers: dict[str, Any] = {"length": length, "dt": dt, "viscosity": viscosity, "alpha": alpha}
+        frames = solve_system(lines, flux, source, intervals, periodic=boundary == "periodic", **numbers)
+        return frames.reshape(*u.shape[: -len(shape)], -1, *shape).astype(np.result_type(u.dtype, 1.0))
     f, dtype, x64 = _in_precision(flux, u, (viscosity, alpha))
     with jax.enable_x64(x64):
         lines = u.reshape(-1, u.shape[-1]).T.astype(dtype)

@@ -12,6 +12,23 @@ JITTERS = (0, *np.geomspace(1e-7, 1e-3, 9))  # of a step: what a solver's accumu
 
 def even_grid(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np.ndarray:
     """The evenly spaced points that print as the ascending `values`. `locate(i)` says where one stands."""
+    if (grid := _even(values, name, locate)) is not None:
+        return grid
+    steps = np.diff(values)
+    usual = np.sort(steps)[(len(steps) - 1) // 2]
+    index = int(np.argmax(np.abs(steps - usual))) + 1
+    raise InputError(
+        f"{locate(index)}: {name} goes from {values[index - 1]:.10g} to {values[index]:.10g}, but its "
+        f"usual step is {usual:.6g}. It must be evenly spaced: add the missing positions as gaps, or interpolate."
+    )
+
+
+def even_if_possible(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np.ndarray:
+    """The same, or the values themselves if they are truly uneven."""
+    return values if (grid := _even(values, name, locate)) is None else grid
+
+
+def _even(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np.ndarray | None:
     steps = np.diff(values)
     if np.any(steps == 0):
         index = int(np.argmin(steps)) + 1
@@ -30,12 +47,7 @@ def even_grid(values: np.ndarray, name: str, locate: Callable[[int], str]) -> np
             break
     has_gap = steps.max() > 1.75 * steps.min()  # a doubled step is never put down to rounding
     if has_gap or low > high:
-        usual = np.sort(steps)[(len(steps) - 1) // 2]
-        index = int(np.argmax(np.abs(steps - usual))) + 1
-        raise InputError(
-            f"{locate(index)}: {name} goes from {values[index - 1]:.10g} to {values[index]:.10g}, but its "
-            f"usual step is {usual:.6g}. It must be evenly spaced: fill the gap, or interpolate."
-        )
+        return None
     step = _simplest(low, high)
     offsets = values - step * count
     start = (offsets.max() + offsets.min()) / 2

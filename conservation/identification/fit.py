@@ -1,127 +1,259 @@
-"""Levenberg-Marquardt through the solver, choosing the flux's degree as it goes."""
+"""One fit and one score: robust Gauss-Newton steps through the solver, towards the law with the most evidence.
 
+The parameters have a Gaussian prior. Its `Structure` says how smooth the flux is and which terms the law has, and
+each step chooses it anew. The score is -2 log of the evidence, in Laplace's approximation:
+
+    2 N log(norm of the residuals)  +  |z|^2  +  log det(posterior precision of z)  +  prices,
+
+where z is the law in units of the prior's deviations, and N counts the independent residuals.
+"""
+
+import itertools
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from conservation.balance import Correction
+from conservation.identification.families import Parts
 from conservation.identification.misfit import Misfit
-from conservation.identification.model import ALPHA, DEGREE, SPEED, VISCOSITY, Solver, top_speed
+from conservation.identification.norm import Norm
 
-DEGREES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 13, 16, 20, 25, 32])
-INDEPENDENT = 60  # residuals, in effect: a model's errors are strongly correlated
-ROUND_OFF = 3e-5  # of float32 and of the time steps
-CLOSE = 3e-3  # a misfit, on data in [-1, 1]
+PRICES = (4, 6, 16, 4)  # -2 log of the prior odds of a viscosity, a source, a drift and a kink
+STABLE = 0.7  # times the top speed: with less dissipation, shocks break the entropy condition
+CAUTION = 1.4  # times a deviation: the formulas count the noise in a target, but the start had as much
+EAGER = 6  # times as much do residuals count during a search, which also looks that many priors ahead
 SMALL = 0.03  # a change of the residuals over which one Jacobian serves
-CLEARLY, NEARLY = 0.7, 1.25  # times a rival's misfit
+DAMPINGS = (1 / 30, 1, 30, 1000)  # times the last one that served, tried side by side
 
 
-class Fit(NamedTuple):
-    law: np.ndarray
-    residuals: np.ndarray
-    solver: Solver
-
-    @property
-    def error(self) -> float:
-        return float(np.abs(self.residuals).mean())
-
-
-def typical(residuals: np.ndarray) -> float:
-    """The size above which a residual counts as an outlier, such as a shock's shape within its cell."""
-    return float(2 * np.median(np.abs(residuals)) + 0.3 * np.abs(residuals).mean() + ROUND_OFF)
-
-
-def degree_of(laws: np.ndarray) -> np.ndarray:
-    return ((laws[..., SPEED] != 0) * np.arange(1, DEGREE + 1)).max(axis=-1)
+class Structure(NamedTuple):
+    smoothness: int = 2  # a row of the family's priors
+    viscous: bool = False
+    source: int = 0  # terms
+    drifts: bool = False
+    kinked: bool = False  # a step can lose a kink, but only a rival start can find one
 
 
 class Linearised:
-    """The loss near one law: the log of the mean |residual|^power, a weak prior for smoothness, and a price for
-    each degree."""
+    """The score near one law, for the structures that differ from its own in one respect."""
 
     def __init__(
         self,
         misfit: Misfit,
         law: np.ndarray,
         r: np.ndarray,
-        jacobian: np.ndarray,
-        free: np.ndarray,
+        structure: Structure,
         power: float,
-        price: float,
+        flux_only: bool,
+        roughest: int,
     ) -> None:
-        self.law, self.r, self.free, self.power, self.cells = law, r, free, power, misfit.solver.cells
-        self.speed, self.scale = top_speed(law) + 0.1 / self.cells, typical(r) / 2
-        self.independent = max(INDEPENDENT, len(r) / 2 * misfit.noisy)
-        self.price = price / self.independent
-        self.order = np.arange(len(law))
-        self.in_flux = self.order < DEGREE
-        self.prior = (self.in_flux * self.order**2 / (10 * self.speed)) ** 2 / self.independent
-        self.jacobian = jacobian
-        size = np.hypot(self.scale, r)
-        weighted = self.jacobian * size ** (power - 2) / np.sum(size**power)
-        self.hessian = weighted @ self.jacobian.T + np.diag(self.prior)
-        self.gradient = weighted @ r + self.prior * law
+        self.misfit, self.flux_only, self.norm = misfit, flux_only, Norm(power, misfit.windows.floor)
+        model, self.scales = misfit.model, misfit.scales(law)
+        self.roughest = min(structure.smoothness + (EAGER if misfit.running_sums else 2), roughest)
+        widest = Structure(self.roughest, True, model.family.source_sizes[-1], True, structure.kinked)
+        self.free = self.deviations([widest])[0] > 0
+        self.jacobian = misfit.jacobian(law, self.free)
+        self.move_to(law, r)
 
-    def loss(self, laws: np.ndarray, r: np.ndarray) -> np.ndarray:
-        data = 2 / self.power * np.log(np.mean(np.hypot(self.scale, r) ** self.power, axis=-1))
-        return data + laws**2 @ self.prior + self.price * degree_of(laws)
-
-    def step(self, degree: int, damping: float) -> np.ndarray:
-        """The law of that degree after a damped Gauss-Newton step. Damping holds back high degrees most."""
-        law, hessian, dropped = self.law, self.hessian, self.in_flux & (degree <= self.order)
-        stiffness = (
-            np.where(self.in_flux, hessian[0, 0] * (1 + self.order / 3) ** 2, np.diag(hessian)) + 1e-30
+    def move_to(self, law: np.ndarray, r: np.ndarray) -> None:
+        """Keeps the Jacobian, which serves for small changes."""
+        self.law, self.r, self.count = (
+            law,
+            r.ravel(),
+            self.norm.independent(r, self.misfit.windows.noise.any()),
         )
-        moving, change = self.free & ~dropped, np.where(dropped, -law, 0)
-        system = (hessian + damping * np.diag(stiffness))[np.ix_(moving, moving)]
-        change[moving] = np.linalg.solve(system, -(self.gradient + hessian @ change)[moving])
-        new = law + change
-        new[ALPHA] = np.clip(new[ALPHA], law[ALPHA] / 2, np.minimum(2 * law[ALPHA], max(3 * self.speed, 0.5)))
-        new[VISCOSITY] = np.clip(new[VISCOSITY], 0, 4 * law[VISCOSITY] + self.speed / self.cells)
-        return new if top_speed(new) < 3 * self.speed else law  # a wild step would also be slow to solve
+        # A search is far from any good law, where the evidence would never pay for the terms that lead to one.
+        self.count *= EAGER if self.misfit.running_sums else 1
+        self.low, self.high = bounds(self.misfit, law)
+        self.weigh(self.r)
 
-    def worth_trying(self, damping: float) -> list[tuple[int, float]]:
-        """Six pairs of degree and damping, which fill one block of the solver's lanes."""
-        degrees = DEGREES[self.free[DEGREES - 1]]
-        laws = np.array([self.step(degree, damping) for degree in degrees])
-        best, second = degrees[np.argsort(self.loss(laws, self.r + (laws - self.law) @ self.jacobian))[:2]]
-        same = max(1, int(degree_of(self.law)))
-        factors = [(best, 1 / 30), (best, 1), (best, 30), (second, 1), (same, 1), (same, 1000)]
-        return [(degree, factor * damping) for degree, factor in factors]
+    def weigh(self, expected: np.ndarray) -> None:
+        """The weights of least squares that match the robust norm at the `expected` residuals."""
+        weighted = self.jacobian * (self.count * self.norm.weights(expected))
+        self.hessian, self.gradient = weighted @ self.jacobian.T, weighted @ self.r
+
+    def neighbours(self, own: Structure) -> list[Structure]:
+        found = [own._replace(smoothness=row) for row in range(self.roughest + 1)]
+        if not self.flux_only:
+            # Viscosity and a source can stand in for each other, so they change together.
+            terms = itertools.product((False, True), self.misfit.model.family.source_sizes)
+            found += [own._replace(viscous=viscous, source=source) for viscous, source in terms]
+            found += [one._replace(kinked=False) for one in found[: self.roughest + 1]]
+            found += [own._replace(drifts=not own.drifts)]
+        return list(dict.fromkeys([own, *found]))
+
+    def deviations(self, structures: list[Structure]) -> np.ndarray:
+        model = self.misfit.model
+        rows, viscous, source, drifts, kinked = np.array(structures).T
+        deviations = np.tile(self.scales, (len(structures), 1))
+        parts = model.parts(deviations)
+        parts.flux[...] *= model.family.priors[rows, None]
+        parts.viscosity[...] *= viscous
+        parts.source[...] *= np.arange(parts.source.shape[-1]) < source[:, None, None]
+        parts.drift[...] *= drifts
+        parts.kink[...] *= kinked[:, None]
+        return deviations * (model.vector(flux=1) if self.flux_only else 1)
+
+    def precision(self, deviations: np.ndarray, damping: np.ndarray | float = 0.0) -> np.ndarray:
+        """Of z."""
+        d, identity = deviations[:, self.free], np.eye(len(self.hessian))
+        return (
+            d[:, :, None] * (self.hessian + identity * np.atleast_2d(damping)[:, None]) * d[:, None]
+            + identity
+        )
+
+    def best(self, structures: list[Structure], damping: np.ndarray | float) -> np.ndarray:
+        """Each structure's law after a damped step. A parameter that passes a bound is held there."""
+        deviations, free, here = self.deviations(structures), self.free, self.law[self.free]
+        flux = self.misfit.model.vector(flux=1)[free] > 0
+        # Damping holds all the flux's terms back alike, even those that the data barely see.
+        stiffness = np.where(flux, np.diag(self.hessian)[flux].max(), np.diag(self.hessian))
+        damping = np.reshape(damping, (-1, 1)) * stiffness
+        laws = np.where(free, 0, self.law if self.flux_only else 0) + 0 * deviations
+        for _ in range(2):
+            d, offset = deviations[:, free], here - laws[:, free]
+            pull = offset @ self.hessian + offset * damping - self.gradient
+            stepped = laws.copy()
+            stepped[:, free] += (
+                d * np.linalg.solve(self.precision(deviations, damping), (d * pull)[..., None])[..., 0]
+            )
+            bounded = stepped.clip(self.low, self.high)
+            if not (passed := bounded != stepped).any():
+                break
+            laws, deviations = np.where(passed, bounded, laws), np.where(passed, 0, deviations)
+        return bounded
+
+    def expected(self, laws: np.ndarray) -> np.ndarray:
+        return self.r + (laws - self.law)[..., self.free] @ self.jacobian
+
+    def complexity(self, structures: list[Structure], laws: np.ndarray) -> np.ndarray:
+        deviations = self.deviations(structures)
+        z = np.divide(laws, deviations, out=np.zeros_like(laws), where=deviations > 0)
+        prices = (np.array(structures)[:, 1:] > 0) @ PRICES
+        if (
+            self.misfit.windows.noise.any()
+        ):  # a curved source can gain about this much by damping the starts' noise
+            prices = prices + self.count / 20 * np.array(
+                [one.source > 1 + len(self.misfit.windows.noise) for one in structures]
+            )
+        return np.sum(z**2, axis=1) + np.linalg.slogdet(self.precision(deviations))[1] + prices
+
+    def misses(self, r: np.ndarray) -> np.ndarray:
+        """The part of the score that the (..., residuals) make."""
+        return 2 * self.count * np.log(self.norm(r))
+
+    def score(self, structures: list[Structure], laws: np.ndarray, r: np.ndarray) -> np.ndarray:
+        return self.misses(r) + self.complexity(structures, laws)
+
+    def promising(self, structure: Structure, damping: float) -> Structure:
+        """The structure that a few reweighted steps on the linearised residuals lead to."""
+        for _ in range(3):
+            structures = self.neighbours(structure)
+            laws = self.best(structures, damping)
+            expected = self.expected(laws)
+            best = self.score(structures, laws, expected).argmin()
+            structure = structures[best]
+            self.weigh(expected[best])
+        return structure
+
+    def draws(self, structure: Structure, pairs: int, rng: np.random.Generator) -> np.ndarray:
+        """Laws from the posterior, in opposite pairs. Each pair has a structure that is drawn by its evidence."""
+        structures = self.neighbours(structure)
+        laws = self.best(structures, 0.0)
+        scores = self.score(structures, laws, self.expected(laws))
+        laws[0] = self.law
+        shares = np.cumsum(np.exp((scores.min() - scores) / 2))
+        chosen = np.searchsorted(shares, (np.arange(pairs) + 0.5) / pairs * shares[-1])
+        deviations = self.deviations(structures)[chosen]
+        roots = np.linalg.cholesky(self.precision(deviations)).swapaxes(1, 2)
+        deviations[:, self.free] *= np.linalg.solve(roots, rng.standard_normal((*roots.shape[:2], 1)))[..., 0]
+        return np.vstack([laws[chosen] + sign * CAUTION * deviations for sign in (1, -1)]).clip(
+            self.low, self.high
+        )
 
 
-def improve(
+def least_dissipation(law: Parts, speed: np.ndarray) -> np.ndarray:
+    return (STABLE - Correction(*law.correction.T).upwind.clip(0, STABLE)) * speed
+
+
+def bounds(misfit: Misfit, law: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the next step may reach: a law that is stable, and not much slower to solve than this one."""
+    model, parts, speed = misfit.model, misfit.model.parts(law), misfit.top_speed(law) + misfit.windows.speed
+    least = least_dissipation(parts, misfit.run_speeds(law)) * (model.scheme != "exact")
+    reach = 1.5 * model.parts(misfit.scales(law)).correction
+    low = model.vector(-np.inf, viscosity=0, dissipation=least, correction=-reach, drift=-0.9)
+    most = {
+        "viscosity": 4 * parts.viscosity + speed / model.cells,
+        "dissipation": 3 * speed + parts.dissipation,
+    }
+    return low, model.vector(np.inf, correction=reach, drift=0.9, **most)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    misfit: Misfit
+    law: np.ndarray
+    structure: Structure
+    residuals: np.ndarray
+    near: Linearised
+
+    @property
+    def error(self) -> float:
+        return float(np.abs(self.residuals).mean())
+
+    def score(self, norm: Norm, count: float) -> float:
+        """For a comparison, in which both sides take the same norm and the same count of independent residuals."""
+        complexity = self.near.complexity([self.structure], self.law[None])[0]
+        return float(2 * count * np.log(norm(self.residuals.ravel())) + complexity)
+
+
+def fit(
     misfit: Misfit,
     law: np.ndarray,
+    structure: Structure,
     *,
-    iterations: int,
-    degree: int = DEGREE,
-    viscous: bool = False,
-    gain: float = 0.02,
-    price: float = 2.0,
     power: float = 1.0,
+    iterations: int = 20,
+    gain: float = 1.0,
+    flux_only: bool = False,
+    roughest: int | None = None,
 ) -> Fit:
-    """Step until the loss falls by less than `gain`.
+    """Step until the score falls by less than `gain`.
 
-    A small `power` ignores outliers. It suits only a fit that is already close, since one that is far off would
-    write off the rare values of u too.
+    A small `power` suits only a fit that is already close, since one that is far off would write off the rare
+    values of u too. With `flux_only`, the law's other parts stay as they are. `roughest` limits the prior.
     """
-    solver, law, damping = misfit.solver, misfit.with_dissipation(law), 1e-2
-    r = taken_at = misfit(law[None])[0]
-    was_free = np.zeros(len(law), bool)
+    roughest = roughest or len(misfit.model.family.priors) - 1
+    law, damping = law.clip(*bounds(misfit, law)), 1e-3
+    r = linearised_at = misfit(law[None])[0]
+    near = Linearised(misfit, law, r, structure, power, flux_only, roughest)
+    stalled = stale = False
     for _ in range(iterations):
-        free = min(degree, 2 * degree_of(law) + 6) > np.arange(len(law))
-        free[ALPHA], free[VISCOSITY] = solver.free_alpha, viscous
-        if (free & ~was_free).any() or np.abs(r - taken_at).max() > SMALL:
-            jacobian, taken_at, was_free = misfit.jacobian(law, free), r, free
-        here = Linearised(misfit, law, r, jacobian, free, power, price)
-        tried = here.worth_trying(damping)
-        laws = np.array([here.step(*choice) for choice in tried])
+        outgrown = structure.smoothness >= near.roughest < roughest
+        if outgrown or np.abs(r - linearised_at).max() > (0 if stale else SMALL):
+            near, linearised_at = Linearised(misfit, law, r, structure, power, flux_only, roughest), r
+        structures = [near.promising(structure, damping / 30)] * (len(DAMPINGS) - 1) + [structure]
+        dampings = damping * np.array(DAMPINGS)
+        laws = near.best(structures, dampings)
+        tame = misfit.top_speed(laws) < 3 * (
+            misfit.top_speed(law) + misfit.windows.speed
+        )  # else slow to solve
+        laws = np.where(tame[:, None], laws, law)
         residuals = misfit(laws)
-        gains = here.loss(law, r) - here.loss(laws, residuals)
+        sizes = near.misses(np.reshape([r, *residuals], (len(laws) + 1, -1)))
+        complexities = near.complexity([structure, *structures], np.vstack([law, laws]))
+        # A richer structure has been chosen for where its steps lead, so the first of them need not pay for it.
+        own = near.complexity(structures, np.tile(law, (len(laws), 1)))
+        own *= np.all(np.array(structures) >= structure, axis=1)
+        gains = tame * (sizes[0] - sizes[1:] + np.maximum(complexities[0], own) - complexities[1:])
         best = gains.argmax()
+        promised = sizes[0] - near.misses(near.expected(laws[0]))
         if gains[best] > 0:
-            law, r = misfit.with_dissipation(laws[best]), residuals[best]
-            damping = np.clip(tried[best][1] / 3, 1e-9, 0.03)
-        if gains[best] < gain * INDEPENDENT / here.independent:
+            law, r, structure = laws[best], residuals[best], structures[best]
+        near.move_to(law, r)
+        if gains[best] < gain and (stalled or promised < 5 * gain):
             break
-    return Fit(law, r, solver)
+        stalled, stale = gains[best] < gain, gains[best] < promised / 2
+        damping = float(np.clip(30 * damping if stalled else dampings[best] / 3, 1e-9, 0.03))
+    return Fit(misfit, law, structure, r, near)

@@ -1,127 +1,146 @@
-"""Candidate laws as parameter vectors, and solving many of them at once.
+"""One model: a family of laws with its ends and its scheme, and the solving of many of its laws at once.
 
-Here the domain has length 1, a stride takes time 1, and the data lie in [-1, 1]. A vector holds the Chebyshev
-coefficients of the wave speed, then the viscosity, and last the scheme's dissipation: one, or one for each pair.
+Here the domain has length 1, the usual time between frames is 1, and the data lie in [-1, 1]. A fit sees a law as a
+vector, whose named `Parts` the model gives.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from numpy.polynomial import chebyshev
 
-from conservation import weno
-from conservation.fluxes import FluxFamily
+from conservation import balance, weno
+from conservation.identification.families import Family, Parts, source_module
 from conservation.lanes import LANES, STENCIL_OPTIONS, device_for, map_blocks
-from conservation.weno import Boundary
 
-DEGREE = 32  # of the flux, at most
-SPEED, VISCOSITY, ALPHA = slice(DEGREE), DEGREE, slice(DEGREE + 1, None)
-PARAMETERS = DEGREE + 2  # with one dissipation
+Kind = Literal["periodic", "open", "fixed", "measured"]
+# The data are exact averages, or they carry the error of a scheme on their own grid: one like ours, or another.
+Scheme = Literal["exact", "ours", "other"]
 ACCURATE, ROUGH = 0.3, 0.55  # time steps, as fractions of the longest stable one
-_INTEGRAL = chebyshev.chebint(np.eye(DEGREE))  # wave speed -> flux
-_LEVELS = np.cos(np.linspace(np.pi, 0, 4 * DEGREE))
-_SAMPLES = chebyshev.chebvander(_LEVELS, DEGREE - 1).T
+KNOTS = 17  # times within one solve at which the values of held ends are given
+CORRECTIONS = len(balance.Correction._fields)
+
+_advance = jax.jit(balance.advance, static_argnames="rim", compiler_options=STENCIL_OPTIONS)
 
 
-class Chebyshev(FluxFamily):
-    """A Chebyshev series on [-1, 1], continued along its tangents."""
+class End(NamedTuple):
+    kind: Kind
+    place: float = 0.5  # where a value is held, in the record's cells from the end of the domain
+    value: tuple[float, ...] = ()  # of a fixed end
 
-    coefficients: Array
-    end_speeds: Array
-
-    def __call__(self, u: Array) -> Array:
-        inside = u.clip(-1, 1)
-        b2: Array | float = 0.0
-        twice, b1 = 2 * inside, self.coefficients[-1]
-        for coefficient in self.coefficients[-2:0:-1]:  # Clenshaw's recurrence
-            b1, b2 = coefficient - b2 + twice * b1, b1
-        return (
-            self.coefficients[0]
-            - b2
-            + inside * b1
-            + (u - inside) * jnp.where(u < 0, self.end_speeds[0], self.end_speeds[1])
-        )
+    @property
+    def held(self) -> bool:
+        return self.kind in ("fixed", "measured")
 
 
-def without(law: np.ndarray, *parts: int | slice) -> np.ndarray:
-    law = law.copy()
-    for part in parts:
-        law[part] = 0
-    return law
-
-
-def top_speed(laws: np.ndarray) -> np.ndarray:
-    return np.abs(laws[..., SPEED] @ _SAMPLES).max(axis=-1)
-
-
-def top_speeds(laws: np.ndarray, u: np.ndarray) -> np.ndarray:
-    """(..., states): the top speed over each of the (states, cells)' own range of values."""
-    low, high = (end.clip(-1, 1) for end in (u.min(axis=-1, keepdims=True), u.max(axis=-1, keepdims=True)))
-    reached = (low - 0.025 <= _LEVELS) & (high + 0.025 >= _LEVELS)  # the levels' widest spacing
-    return (np.abs(laws[..., None, SPEED] @ _SAMPLES) * reached).max(axis=-1)
-
-
-@jax.jit(static_argnames="boundary", compiler_options=STENCIL_OPTIONS)
-def _advance(u: Array, numbers: Array, boundary: Boundary) -> Array:
-    duration, steps, alpha, viscosity = numbers[:4]
-    flux, scheme = Chebyshev(numbers[6:], numbers[4:6]), weno.Scheme(1 / len(u), alpha, viscosity)
-    return weno.evolve(u, duration[None], steps.astype(jnp.int32)[None], flux, scheme, boundary)[0]
+PERIODIC, OPEN, MEASURED = End("periodic"), End("open"), End("measured")
 
 
 @dataclass(frozen=True)
-class Solver:
-    """WENO in float32 on `cells` cells. With `free_alpha`, a law's own dissipation is used, if it is enough.
+class Model:
+    """Laws that are solved in float32 on `cells` cells, for records of `record_cells` from so many separate `runs`."""
 
-    With `separate_runs`, each state has a dissipation of its own, which need only be enough for its own waves.
-    """
-
+    family: Family
+    record_cells: int
+    runs: int
     cells: int
-    boundary: Boundary
-    free_alpha: bool = False
-    separate_runs: bool = False
+    ends: tuple[End, End]
+    scheme: Scheme = "ours"
 
-    def speeds(self, laws: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """(..., states or 1): the speeds that the dissipation must match."""
-        return top_speeds(laws, u) if self.separate_runs else top_speed(laws)[..., None]
+    @property
+    def boundary(self) -> weno.Boundary:
+        return "periodic" if self.ends[0] == PERIODIC else "open"
 
-    def alpha(self, laws: np.ndarray, speeds: np.ndarray) -> np.ndarray:
-        return np.maximum(laws[..., ALPHA], 0.7 * speeds) if self.free_alpha else 1.1 * speeds
+    @cached_property
+    def _layout(self) -> list[tuple[slice, tuple[int, ...]]]:
+        count, family = self.family.components, self.family
+        flux, source = (count, family.terms), (count, family.source_sizes[-1])
+        shapes = Parts(flux, (2,), (2,), (), source, (), (self.runs,), (CORRECTIONS,))
+        stops = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
+        return list(zip(map(slice, [0, *stops], stops), shapes, strict=False))
 
-    def steps(self, laws: np.ndarray, fraction: float, duration: float = 1.0) -> np.ndarray:
+    def parts(self, laws: np.ndarray) -> Parts:
+        """Views of the (..., parameters) laws, through which they can also be changed."""
+        return Parts(*(laws[..., where].reshape((*laws.shape[:-1], *shape)) for where, shape in self._layout))
+
+    def vector(self, law: np.ndarray | float = 0.0, **changes: Any) -> np.ndarray:
+        """A copy of the law, or laws, with the named parts replaced."""
+        law = law + np.zeros(self._layout[-1][0].stop)
+        parts = self.parts(law)
+        for name, value in changes.items():
+            getattr(parts, name)[...] = value
+        return law
+
+    def top_speed(self, laws: np.ndarray, states: np.ndarray) -> np.ndarray:
+        return np.abs(self.family.speeds(self.parts(laws), states)).max(axis=(-2, -1))
+
+    def steps(self, laws: np.ndarray, speed: Any, alpha: Any, duration: Any, fraction: float) -> np.ndarray:
         """How many steps cross `duration` at that fraction of the waves' stable step. Viscosity may use more."""
-        speed = top_speed(laws)
-        fastest = np.maximum(self.alpha(laws, speed[..., None]).max(axis=-1), speed) + 1e-30
-        cautious = weno.Scheme(1 / self.cells, fastest / fraction, laws[..., VISCOSITY] / 0.85)
-        return np.ceil(duration / weno.longest_stable_step(cautious))
+        law = self.parts(laws)
+        c = balance.Correction(*np.maximum(np.moveaxis(law.correction, -1, 0), 0))
+        fastest = np.maximum(
+            speed, alpha + (c.upwind + c.squared * speed) * speed + 2 * self.family.components * c.jump
+        )
+        fastest = fastest + 4 * np.abs(law.correction[..., -1]) + 1e-30
+        cautious = weno.Scheme(1 / self.cells, fastest / fraction, law.viscosity / 0.85)
+        rate = 1 / weno.longest_stable_step(cautious) + 4 * np.abs(law.source).sum(axis=(-2, -1))
+        return np.maximum(1, np.ceil(duration * rate))
 
     def advance(
-        self, u: np.ndarray, laws: np.ndarray, steps: np.ndarray, duration: float = 1.0
+        self,
+        laws: np.ndarray,
+        u: np.ndarray,
+        *,
+        durations: np.ndarray,
+        steps: np.ndarray,
+        alpha: np.ndarray,
+        speed: np.ndarray,
+        measured: np.ndarray | float,
+        ends: Sequence[Sequence[End]] | None = None,
     ) -> np.ndarray:
-        """(laws, states, cells): each of the states `u`, moved on under each of the laws in its number of steps."""
-        shape = len(laws), len(u)
-        rows: list[np.ndarray | float] = [
-            duration,
-            steps[:, None],
-            self.alpha(laws, self.speeds(laws, u)),
-            laws[:, [VISCOSITY]],
+        """(laws, states, components, cells): each of the states `u`, moved on under each law in its `steps`.
+
+        `u`, `durations`, `alpha` and the (KNOTS, 2, components) values of `measured` ends broadcast against the
+        leading axes (laws, states). `ends` can give each law open or periodic ones in place of the model's.
+        """
+        law, shape, scale = self.parts(laws), (len(laws), u.shape[-3]), self.cells / self.record_cells
+        values = np.zeros((*np.shape(measured)[:-3], KNOTS, 2, self.family.components)) + measured
+        for side, end in enumerate(self.ends):
+            if end.kind == "fixed":
+                values[..., side, :] = end.value
+        # The solver's unit of length is a cell, and its unit of time is such that speeds keep their values.
+        source = source_module(law._replace(source=law.source / self.cells))
+        equations = self.family.module(law), source, law.viscosity * self.cells, law.correction.T
+        kinds = np.array([[left == PERIODIC, left.held, right.held] for left, right in ends or [self.ends]]).T
+        per_law = equations, np.broadcast_to(speed, len(laws)), np.broadcast_to(kinds, (3, len(laws)))
+        per_line = [
+            np.broadcast_to(array, shape + array.shape[array.ndim - rank :])
+            for array, rank in ((u, 2), (values, 3), (durations * self.cells, 0), (alpha, 0))
         ]
-        rows += list((laws[:, SPEED] @ np.hstack([_SAMPLES[:, [0, -1]], _INTEGRAL.T])).T[..., None])
-        numbers: np.ndarray = np.empty((len(rows), *shape), np.float32)
-        for place, row in enumerate(rows):
-            numbers[place] = row
-        numbers = numbers.reshape(len(rows), -1)
-        lines = np.tile(u.astype(np.float32), (len(laws), 1)).T
         # Few shapes mean few compilations: one long line, or else blocks of lines.
-        count = lines.shape[1]
+        count = math.prod(shape)
         width = 1 if count == 1 else LANES
         blocks = np.arange(-(-count // width) * width).clip(max=count - 1).reshape(-1, width)
+        place = np.repeat(np.float32([[end.place * scale] for end in self.ends]), width, axis=1)
 
         def move(block: np.ndarray) -> np.ndarray:
+            which, state = np.divmod(block, shape[1])
+            (flux, source, viscosity, correction), top, kinds = jax.tree.map(
+                lambda a: np.float32(a[..., which]), per_law
+            )
+            u, values, duration, alpha = (
+                np.moveaxis(array[which, state], 0, -1).astype(np.float32, order="C") for array in per_line
+            )
+            own = balance.Correction(*correction) if self.scheme == "other" else None
+            equation = balance.Equation(flux, source, viscosity, alpha, own, top)
+            sides = balance.Ends(kinds[0] > 0, kinds[1:] > 0, place, values)
             with device_for(width * self.cells):
-                return np.asarray(_advance(lines[:, block], numbers[:, block], self.boundary))
+                most = np.int32(steps[which].max())
+                return np.asarray(_advance(u, equation, sides, duration, most, rim=max(1, int(scale))))
 
-        moved = map_blocks(move, list(blocks), width * self.cells * steps.mean())
-        return np.hstack(moved).T[:count].reshape(*shape, self.cells)
+        moved = map_blocks(move, list(blocks), width * self.cells * float(steps.mean()))
+        return np.moveaxis(np.concatenate(moved, axis=-1), -1, 0)[:count].reshape(*shape, *u.shape[-2:])

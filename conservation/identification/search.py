@@ -1,113 +1,137 @@
-"""Finding the right basin: the weak form for close frames, and a search among cubics for wide ones."""
+"""Finding the right basin: the weak form for close frames, and a search among cubic fluxes for wide ones."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from conservation.identification.fit import CLEARLY, CLOSE, ROUND_OFF, Fit, improve
+from conservation import weno
+from conservation.identification.fit import Fit, Structure, fit
 from conservation.identification.misfit import Misfit
-from conservation.identification.model import PARAMETERS, VISCOSITY, Solver, top_speed
-from conservation.identification.pairs import nearest_shift, wavelength
-from conservation.identification.weak_form import weak_form
-from conservation.weno import Boundary
+from conservation.identification.model import Model
+from conservation.identification.runs import TRAVEL, Windows, wavelength
+from conservation.identification.weak_form import weak_system
 
-COARSE, MEDIUM, FINE = 25, 128, 1024  # cells
-# (degree, rounds, starts refined): a stage runs only if those before left much unexplained. Cubics are for
-# separate runs: each sees other values of u, which a high degree can fit by a wrong speed for each.
-# A round is (wavelengths that the waves may move, draws, starts kept).
-Rounds = list[tuple[float, int, int]]
-NEAR, FAR, FARTHEST = [(0.4, 96, 2)], [(0.3, 192, 5), (1.5, 768, 8)], [(2.0, 3072, 16)]
-STAGES = ((3, NEAR, 1), (3, FAR, 4), (10, NEAR, 1), (3, FARTHEST, 3), (10, FAR, 4))
+COARSE = 25  # cells, for waves that span at least 8 of them
+ROUGH_GAIN = 10  # in the score. Smaller steps would only soak up the error of a grid that may yet be refined
+CUBIC = Structure().smoothness
 
 
-def _medium_cells(frames: np.ndarray) -> int:
-    """The data's own grid, or a coarser one that leaves some 24 cells to a wave."""
-    cells, length = MEDIUM, wavelength(frames)
-    while cells * length < 24 and cells < FINE:
-        cells *= 2
-    return min(cells, frames.shape[-1])
+class Round(NamedTuple):
+    reach: float  # wavelengths that the waves may move in a window
+    draws: int
+    kept: int
+    roughest: int | None  # a row of the priors
 
 
-def _weak_law(
-    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, viscous: bool = False
-) -> np.ndarray:
-    """The cubic that solves the weak form."""
-    law, length = np.zeros(PARAMETERS), wavelength(conditions)
-    G, b = weak_form(conditions, qois, 3, boundary=boundary, waves=round(3 / length), viscous=viscous)
-    units = np.array([length] * 3 + [length**2 / 10] * viscous)
-    z = units * np.linalg.lstsq(G * units, b, rcond=1e-3)[0].clip(-1, 1)
-    law[:3], law[VISCOSITY] = z[:3], max(z[3:].sum(), 0)
-    return law
+# A round runs only if those before left much unexplained. Separate runs each see other values of u, which a high
+# degree can fit by a wrong speed for each, so they alone get the rounds that stay cubic.
+ROUNDS = (
+    Round(0.4, 96, 2, CUBIC),
+    Round(1.5, 768, 10, CUBIC),
+    Round(0.4, 96, 2, None),
+    Round(2.0, 3072, 16, CUBIC),
+    Round(1.5, 768, 8, None),
+)
 
 
-def _slow_first(fits: list[Fit], length: float) -> list[Fit]:
-    """Waves that skip a repeat of the pattern fit as well, so a faster law must fit better."""
-    return sorted(fits, key=lambda fit: fit.error * (1 + top_speed(fit.law) / length / 4))
+def weak_law(windows: Windows, model: Model) -> tuple[np.ndarray, float]:
+    """The cubic flux and the viscosity that solve the weak form, and the share of it that they leave."""
+    family, waves = model.family, round(4 * model.family.components / wavelength(windows.starts))
+    terms, rows = np.count_nonzero(family.priors[2]), []
+    for (run, first, last), duration in zip(windows.spans, windows.durations, strict=True):
+        frames = windows.runs[run].whole[None, first : last + 1]
+        (G,), (diffusion,), (b,) = weak_system(frames, family.basis, model.boundary, waves)
+        fluxes = np.kron(np.eye(family.components), G[:, :terms])
+        rows.append(np.column_stack([duration * fluxes, duration * diffusion.T.ravel(), b.T.ravel()]))
+    system = np.vstack(rows)
+    units = np.r_[np.tile(family.priors[CUBIC, :terms], family.components), 0.1 / waves]
+    z = units * _ridge(system[:, :-1] * units, system[:, -1], 2 * windows.speed)
+    left = np.linalg.norm(system @ np.r_[z, -1]) / (np.linalg.norm(system[:, -1]) + 1e-30)
+    law = model.vector(viscosity=max(z[-1], 0))
+    model.parts(law).flux[:, :terms] = z[:-1].reshape(-1, terms)
+    # Frames that are far apart, or that barely move, can give any answer.
+    speed = model.top_speed(law, family.samples(windows.starts))
+    return law / max(1, speed / (10 * windows.speed)), float(left)
 
 
-def _starts(
-    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, rounds: Rounds, degree: int
-) -> list[np.ndarray]:
-    """The best few smooth laws that differ, best first."""
-    length = wavelength(conditions)
-    cells = COARSE if COARSE * length > 8 else _medium_cells(conditions)
-    misfit = Misfit(conditions, qois, Solver(cells, boundary), running_sums=True)
-    shift, weak = nearest_shift(conditions, qois), _weak_law(conditions, qois, boundary)
-    fits = []
-    for reach, draws, keep in rounds:
-        rng, laws = np.random.default_rng(draws), np.zeros((draws, PARAMETERS))
-        laws[:, :3] = rng.uniform(-1, 1, (draws, 3)) * rng.uniform(0, 1, (draws, 1)) * (1, 0.8, 0.5)
-        laws *= reach * min(1, 1.4 * length)
-        laws[::2, 0] = laws[::2, 0] / 4 + shift
-        laws[0] = weak
-        laws = laws[np.argsort(np.abs(laws).sum(axis=1))]  # laws of similar speed share a block
-        best = misfit.ranked(laws)[:keep]
-        fits += [improve(misfit, law, degree=degree, iterations=8, gain=0.05, price=0.6) for law in best]
-    distinct: list[Fit] = []
-    for fit in _slow_first(fits, length):
-        if all(np.abs(fit.residuals - other.residuals).mean() > 0.3 * other.error for other in distinct):
-            distinct.append(fit)
-    return [fit.law for fit in distinct]
+def _ridge(G: np.ndarray, b: np.ndarray, size: float) -> np.ndarray:
+    """z of about that size. What least squares cannot fit of b shows how far to trust the rest."""
+    error = np.std(G @ np.linalg.lstsq(G, b, rcond=1e-3)[0] - b) + 1e-3 * np.std(b)
+    return np.linalg.lstsq(np.vstack([G, 3 * error / size * np.eye(G.shape[1])]), np.r_[b, 0 * G[0]])[0]
 
 
-def search(
-    conditions: np.ndarray, qois: np.ndarray, boundary: Boundary, good_enough: float, separate_runs: bool
-) -> Fit:
-    """The best law on the data's own grid, or on a coarser one if that is large."""
-    solver = Solver(_medium_cells(conditions), boundary, free_alpha=True, separate_runs=separate_runs)
-    plain, sums = Misfit(conditions, qois, solver), Misfit(conditions, qois, solver, running_sums=True)
-    length = wavelength(conditions)
+def search(misfit: Misfit, weak: np.ndarray) -> Fit:
+    """The best law for this misfit, from as few starts as it takes."""
     fits: list[Fit] = []
-    for degree, rounds, tried in STAGES:
-        if degree == 3 and not separate_runs:
+    for law, structure, roughest in _starts(misfit, weak):
+        law = misfit.model.vector(law, dissipation=weno.MARGIN * misfit.run_speeds(law))
+        fits.append(fit(misfit, law, structure, gain=ROUGH_GAIN, roughest=roughest))
+        if good_enough(fits[-1]):
+            fits = fits[-1:]
+            break
+    best = _slow_first(fits)[0]
+    return best if best.near.roughest > CUBIC else fit(misfit, best.law, best.structure, gain=ROUGH_GAIN)
+
+
+def good_enough(found: Fit) -> bool:
+    windows = found.misfit.windows
+    return found.error < 0.03 * windows.change + windows.noise.mean() + 1e-5
+
+
+def _starts(misfit: Misfit, weak: np.ndarray) -> Iterator[tuple[np.ndarray, Structure, int | None]]:
+    windows, model = misfit.windows, misfit.model
+    length = wavelength(windows.starts)
+    from_weak_form = weak, Structure(viscous=bool(model.parts(weak).viscosity)), None
+    frames_apart = min(
+        max(s.last - s.first for s in windows.spans if s.run == run) for run in set(windows.run)
+    )
+    if frames_apart > 2 or windows.speed < length * TRAVEL / 10 or model.family.components > 1:
+        yield from_weak_form
+        return
+    if (
+        len(windows.runs) == 1
+        and np.abs(misfit(model.vector(weak, dissipation=misfit.top_speed(weak))[None])).mean()
+        < windows.change / 8
+    ):
+        yield from_weak_form
+    cells = COARSE if COARSE * length > 8 else model.cells
+    coarse = Misfit(windows, replace(model, cells=cells, scheme="exact"), cells, running_sums=True)
+    shift, duration = _nearest_shift(windows), windows.durations.max()
+    for reach, draws, kept, roughest in ROUNDS:
+        if roughest and len(windows.runs) == 1:
             continue
-        starts = _starts(conditions, qois, boundary, rounds, degree)[:tried]
-        if degree == 3:
-            cubic = _slow_first([improve(plain, law, degree=3, iterations=12) for law in starts], length)[0]
-            if cubic.error < good_enough:
-                return _beyond_cubic(plain, cubic)
-            continue
-        for law in starts:
-            law = improve(sums, law, iterations=10, gain=0.05, price=0.3).law if fits else law
-            fits.append(improve(plain, law, iterations=25))
-            if fits[-1].error < good_enough:
-                return fits[-1]
-        best = _slow_first(fits, length)[0]
-        if (viscous := _with_viscosity(plain, best.law)).error < good_enough:
-            return viscous
-    return viscous if viscous.error < CLEARLY * best.error else best
+        rng, laws = np.random.default_rng(draws), np.tile(model.vector(), (draws, 1))
+        speeds = rng.uniform(-1, 1, (draws, 3)) * rng.uniform(0, 1, (draws, 1)) * (1, 0.8, 0.5)
+        speeds *= reach * min(1, 1.4 * length)
+        speeds[::2, 0] = speeds[::2, 0] / 4 + shift
+        model.parts(laws).flux[:, 0, :3] = speeds / duration
+        laws[0] = model.vector(weak, viscosity=0)
+        laws = laws[np.argsort(np.abs(laws).sum(axis=1))]  # laws of similar speed share a block
+        laws = laws[np.argsort(np.abs(coarse(laws)).mean(axis=(1, 2, 3)))[:kept]]
+        distinct: list[Fit] = []
+        for one in _slow_first(
+            [
+                fit(coarse, law, Structure(), iterations=8, gain=15, flux_only=True, roughest=roughest)
+                for law in laws
+            ]
+        ):
+            if all(np.abs(one.residuals - other.residuals).mean() > 0.3 * other.error for other in distinct):
+                distinct.append(one)
+        yield from ((one.law, one.structure, roughest) for one in distinct[: 1 + kept // 4])
 
 
-def _beyond_cubic(misfit: Misfit, cubic: Fit) -> Fit:
-    """A cubic that leaves something can be a local minimum, so a higher degree also starts afresh."""
-    if cubic.error < 2 * ROUND_OFF:
-        return cubic
-    laws = [cubic.law]
-    if cubic.error > CLOSE:
-        laws += _starts(misfit.conditions, misfit.qois, misfit.solver.boundary, NEAR, degree=10)[:1]
-    return min((improve(misfit, law, iterations=25) for law in laws), key=lambda fit: fit.error)
+def _slow_first(fits: list[Fit]) -> list[Fit]:
+    """Waves that skip a repeat of the pattern fit as well, so a faster law must fit better."""
+    windows = fits[0].misfit.windows
+    repeats = windows.durations.max() / wavelength(windows.starts)
+    return sorted(fits, key=lambda one: one.error * (1 + one.misfit.top_speed(one.law) * repeats / 4))
 
 
-def _with_viscosity(misfit: Misfit, law: np.ndarray) -> Fit:
-    """From that inviscid law, or from the weak form's viscous one if it is closer."""
-    weak = _weak_law(misfit.conditions, misfit.qois, misfit.solver.boundary, viscous=True)
-    start = misfit.ranked(np.array([law, misfit.with_dissipation(weak)]))[0]
-    return improve(misfit, start, viscous=True, iterations=10, gain=0.05)
+def _nearest_shift(windows: Windows) -> float:
+    """The shift that best lays the starts over the targets. Of a pattern's repeats, it takes the nearest."""
+    shifts = np.fft.fftfreq(8 * windows.targets.shape[-1])
+    spectrum = np.sum(np.fft.rfft(windows.targets) * np.fft.rfft(windows.starts).conj(), axis=(0, 1))
+    overlap = np.fft.irfft(np.r_[0, spectrum[1:]], len(shifts))
+    return float(shifts[np.argmax(overlap * (1 - 0.05 * np.abs(shifts)))])

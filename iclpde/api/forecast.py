@@ -1,6 +1,7 @@
 """`iclpde.forecast`."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 import conservation
 from conservation.weno import Boundary
+from iclpde.files.ends import read_ends
 from iclpde.files.output import PathLike, paths_among, write_csv
 from iclpde.files.ownership import owning
 from iclpde.files.recognisers import is_flux_table, is_forecast_picture, is_record
@@ -26,6 +28,7 @@ def forecast(
     method: PathLike = "flux",
     reference: Source | list[Source] | None = None,
     boundary: Boundary | None = None,
+    ends: PathLike | tuple[Any, Any, Any] | None = None,
     sample: int | None = None,
     reference_sample: int | list[int] | None = None,
     **layout: Any,
@@ -33,6 +36,7 @@ def forecast(
     """Continue a record: a path, a `Record`, or the arrays (t, x, u). Files are written only if `out` is given.
 
     The options are those of `iclpde forecast --help`. `layout` takes the ones that say how to read the files.
+    `ends` is a path, or the arrays (t, left, right).
     """
     samples = _listed(reference_sample)
     others = _listed(reference) or ([record] if samples else [])
@@ -42,25 +46,34 @@ def forecast(
     outputs = {}
     if out is not None:
         check_record_output(out)
-        outputs = dict(zip(forecast_files(out), (is_record, is_flux_table, is_forecast_picture), strict=True))
-    with owning(outputs, inputs=[*files, method]) as make_way:
-        given = _record(record, sample, boundary, layout)
-        references = [_record(one, n, boundary, layout) for one in others for n in samples or [None]]
-        boundary = boundary or ("periodic" if given.repeated_end else None)
-        result = conservation.forecast(given, to, references=references, method=method, boundary=boundary)
+        outputs = dict(
+            zip(forecast_files(out), [*[is_record] * 3, is_flux_table, is_forecast_picture], strict=True)
+        )
+    with owning(outputs, inputs=[*files, method, *paths_among(ends)]) as make_way:
+        read_as = "open" if ends is not None else boundary
+        given = _record(record, sample, read_as, layout)
+        references = [_record(one, n, read_as, layout) for one in others for n in samples or [None]]
+        if isinstance(ends, str | os.PathLike):
+            ends = read_ends(ends, given, layout.get("date_format"))
+        result = conservation.forecast(
+            given, to, references=references, method=method, boundary=boundary, ends=ends
+        )
         if outputs:
             make_way()
-            frames, table, picture = outputs
+            *records, table, picture = outputs
             settings = {"method": str(method), "boundary": result.law.boundary}
-            write_record(frames, given.with_frames(result.t, result.u), settings=settings)
-            write_csv(table, ["u", "flux", "wave_speed"], result.flux_table)
+            for path, u in zip(records, (result.u, result.low, result.high), strict=True):
+                write_record(path, given.with_frames(result.t, u), settings=settings)
+            write_csv(table, result.flux_columns, result.flux_table)
             draw_forecast(result, picture)
     return result
 
 
-def forecast_files(out: PathLike) -> tuple[Path, Path, Path]:
-    """Where the frames, the flux table and the picture go."""
-    return Path(out), Path(out).with_name(f"{Path(out).stem}_flux.csv"), Path(out).with_suffix(".png")
+def forecast_files(out: PathLike) -> tuple[Path, ...]:
+    """Where the frames, the two edges of their band, the flux table and the picture go."""
+    out = Path(out)
+    edges = (out.with_stem(f"{out.stem}_{edge}") for edge in ("low", "high"))
+    return out, *edges, out.with_name(f"{out.stem}_flux.csv"), out.with_suffix(".png")
 
 
 def _listed(option: Any) -> list[Any]:
@@ -75,6 +88,8 @@ def _record(source: Source, sample: int | None, boundary: Boundary | None, layou
         case _ if sample is not None:
             raise InputError(f"Sample {sample} was asked for, but only a file holds samples.")
         case conservation.Record(t, x, u) | (t, x, u):
-            record = source if isinstance(source, Record) else Record(t, x, u)
-            return record if record.file_x is not None else record.without_repeated_end(periodic)
+            if isinstance(source, Record) and source.file_x is not None:
+                return source
+            record = Record(t, x, u, names=getattr(source, "names", ()))
+            return replace(record.without_repeated_end(periodic), file_x=record.x)
     raise InputError(f"Got a {type(source).__name__}, but a record is a path, a Record or a tuple (t, x, u).")

@@ -17,7 +17,7 @@ TOLD = {
 def evaluate(
     method: str = "icon",
     *,
-    protocol: Literal["all", "cubic", "rollout", "held-out"] = "all",
+    protocol: Literal["all", "cubic", "rollout", "held-out", "long", "hfluxno", "records"] = "all",
     grid: int = 11,
     instances: int = 1,
     examples: int = 5,
@@ -35,6 +35,8 @@ def evaluate(
         flux, icon, icon-cubic, or a checkpoint file.
     protocol
         all is both of those. held-out rolls out six other fluxes: keep it for final scores, and choose nothing by it.
+        long is the rollout over 144 steps, and hfluxno that paper's four test sets. records scores the forecasts and
+        bands of flux on generated records with sources, real ends, noise and gaps.
     grid
         Cubic protocol: points per coefficient in [-1, 1].
     instances
@@ -42,7 +44,7 @@ def evaluate(
     examples
         Cubic protocol: examples per prompt.
     draws
-        Rollout and held-out protocols: initial fields per flux.
+        The other protocols: initial fields per flux or set, or records.
     seed
         The same seed gives the same figures, and the same prompts to every method.
     jobs
@@ -58,7 +60,14 @@ def evaluate(
     from icl_theory import mean_and_half_width
     from iclpde.cells import run_cells
     from iclpde.cells.identity import versions
-    from iclpde.evaluation import cubic_cells, gathered_errors, rollout_cells
+    from iclpde.evaluation import (
+        cubic_cells,
+        gathered_errors,
+        hfluxno_cells,
+        long_cells,
+        record_cells,
+        rollout_cells,
+    )
     from iclpde.files.output import write_json
     from iclpde.files.ownership import owning
     from iclpde.files.recognisers import is_scores
@@ -78,7 +87,12 @@ def evaluate(
         "cubic": cubic_cells(chosen, grid, instances, examples, seed, both_ways),
         "rollout": rollout_cells(chosen, BEST_PUBLISHED, draws, seed),
         "held-out": rollout_cells(chosen, HELD_OUT_FLUXES, draws, seed),
+        "long": long_cells(chosen, draws, seed),
+        "hfluxno": hfluxno_cells(chosen, draws, seed),
+        "records": record_cells(draws, seed),
     }
+    if protocol == "records" and method != "flux":
+        raise InputError("The protocol records has open ends and gaps, which only the method flux takes.")
     names = ["cubic", "rollout"] if protocol == "all" else [protocol]
     cells = [cell for name in names for cell in protocols[name]]
     with owning({out / "scores.json": is_scores}) as make_way:
@@ -90,9 +104,13 @@ def evaluate(
             mean, spread = mean_and_half_width(errors)
             scores[name] = {"mean": mean, "half_width": spread, "worst": errors.max(), "prompts": len(errors)}
             published = f"   best published {best:.2e}" if best else ""
-            print(f"{name:34} {mean:.2e} +/- {spread:.0e}{published}")
-        if method in TOLD and "rollout" in names:
+            print(f"{name:38} {mean:.2e} +/- {spread:.0e}{published}")
+        if method in TOLD and {"rollout", "long"} & {*names}:
             print(TOLD[method])
+        if protocol == "hfluxno":
+            print(
+                "The sets are generated afresh from the published settings, with one window from each trajectory."
+            )
         if resumed:
             print(f"{resumed} of {len(outcomes)} cells come from an interrupted run.")
         run = {"method": method, "seed": seed, "grid": grid, "instances": instances, "examples": examples}

@@ -16,6 +16,26 @@ OPTIONS = {"t": "--time, or give --dt", "x": "--position, or give --dx", "u": "-
 
 
 def frames_in_arrays(path: Path, sample: int | None, layout: Layout) -> Frames:
+    """A system's components are the arrays that `layout`, or else the file's entry "components", lists."""
+    with open_arrays(path) as arrays:
+        keys, listed = [a.key for a in arrays], layout.array or _text(arrays, "components")
+    names = tuple(re.split(r"\s*[,;]\s*", listed))
+    if len(names) < 2 or listed in keys:
+        return _one_component(path, sample, layout)
+    parts = [_one_component(path, sample, replace(layout, array=name)) for name in names]
+    if len({part.u.shape for part in parts}) > 1:
+        raise InputError(
+            f"{path}: the arrays {listed} differ in shape, so they are not one record's components."
+        )
+    u, source = np.stack([part.u for part in parts], axis=1), "; ".join(part.source for part in parts)
+    return replace(parts[0], u=u, source=source, names=names)
+
+
+def _text(arrays: list[Stored], key: str) -> str:
+    return next((str(a.read().astype(str).ravel()[0]) for a in arrays if a.key.lower() == key), "")
+
+
+def _one_component(path: Path, sample: int | None, layout: Layout) -> Frames:
     with open_arrays(path) as arrays:
         numbered = [a for a in arrays if re.match(r"\d+/", a.name)]  # PDEBench has a group per sample
         if groups := sorted({a.name.split("/")[0] for a in numbered}, key=int):
@@ -24,7 +44,7 @@ def frames_in_arrays(path: Path, sample: int | None, layout: Layout) -> Frames:
         t, x, u = _roles(path, arrays, layout)
         values, dims = _one_sample(u, sample, [a.key for a in (t, x) if a])
         (times, t_along), (positions, x_along) = _coordinate(t, dims), _coordinate(x, dims)
-        stored = next((str(a.read().astype(str).ravel()[0]) for a in arrays if a.key.lower() == "axes"), "")
+        stored = _text(arrays, "axes")
 
     sizes = {"t": len(times.values), "x": len(positions.values)}  # 0 where a spacing stands in
     if layout.axes != "x,t" and values.shape == (sizes["t"] - 1, sizes["x"]) != values.shape[::-1]:
@@ -97,7 +117,7 @@ def _one_sample(u: Stored, sample: int | None, coordinates: list[str]) -> tuple[
         )
     chosen = choose_sample(u.path, sample, extra[0] if extra else 1)
     index = tuple(slice(None) if k in axes else chosen * (size > 1) for k, size in enumerate(u.shape))
-    return u.numbers(index), [u.dims[k] for k in axes if u.dims]
+    return u.numbers(index, gaps=True), [u.dims[k] for k in axes if u.dims]
 
 
 def _coordinate(array: Stored | None, dims: list[str]) -> tuple[Axis, int]:

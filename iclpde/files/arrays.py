@@ -49,9 +49,9 @@ class Stored:
                 values = values if valid.all() else np.where(valid, values, np.nan)
             return _decoded(values, self.attrs)
 
-    def numbers(self, index: tuple = ()) -> np.ndarray:
-        """As float64, without gaps. An imaginary part at the level of round-off is dropped."""
-        return as_numbers(self.read(index), f"{self.path}: {self.name!r}")
+    def numbers(self, index: tuple = (), *, gaps: bool = False) -> np.ndarray:
+        """As float64, with NaN for any allowed `gaps`. An imaginary part at the level of round-off is dropped."""
+        return as_numbers(self.read(index), f"{self.path}: {self.name!r}", gaps=gaps)
 
 
 def _decoded(values: np.ndarray, attrs: Mapping[str, Any]) -> np.ndarray:
@@ -66,18 +66,20 @@ def _decoded(values: np.ndarray, attrs: Mapping[str, Any]) -> np.ndarray:
     return xarray.decode_cf(packed, decode_timedelta=False)["values"].to_numpy()
 
 
-def as_numbers(values: np.ndarray, where: str) -> np.ndarray:
+def as_numbers(values: np.ndarray, where: str, *, gaps: bool = False) -> np.ndarray:
     if values.dtype.kind not in "biufc" or not values.size:
         raise InputError(f"{where} holds no numbers. Save it as a plain numeric array.")
-    if (gaps := ~np.isfinite(values) | (values == np.float64(UNWRITTEN))).any():
-        first = np.argwhere(gaps)[0].tolist()
+    missing = ~np.isfinite(values) | (values == np.float64(UNWRITTEN))
+    values = np.where(missing, 0, values) if gaps and missing.any() else values
+    if missing.any() and not gaps:
+        first = np.argwhere(missing)[0].tolist()
         raise InputError(
             f"{where} is {values[*first]} at index {first}, or has a fill value there. "
             "Gaps cannot be read: fill in the value."
         )
     if np.iscomplexobj(values) and np.abs(values.imag).max() > NEGLIGIBLE * np.abs(values).max():
         raise InputError(f"{where} is complex, but must be real. Save the part that you mean.")
-    return values.real.astype(float)
+    return np.where(missing, np.nan, values.real.astype(float))
 
 
 @contextmanager

@@ -23,14 +23,16 @@ class Axis:
     values: np.ndarray
     place: Callable[[int], str]
     source: str
+    origin: str = ""  # the date or clock time from which seconds are counted
 
 
 @dataclass(frozen=True)
 class Frames:
     t: Axis
     x: Axis
-    u: np.ndarray
+    u: np.ndarray  # (times, positions), or (times, components, positions) with `names`
     source: str
+    names: tuple[str, ...] = ()
 
 
 def spaced(name: str, count: int, step: float) -> Axis:

@@ -10,7 +10,7 @@ class Layout:
 
     Args:
         axes: t,x if each row of the matrix is a time, or x,t if each is a position.
-        array: The array or column that holds u.
+        array: The array or column that holds u, or those of a system's components, as in h,m.
         time: The array or column that holds the times.
         position: The array or column that holds the positions.
         dt: The time between frames, for a matrix without times. They then start at 0.

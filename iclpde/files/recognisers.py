@@ -72,7 +72,9 @@ def is_plot_table(path: Path) -> bool:
 @recogniser
 def is_signed_picture(path: Path) -> bool:
     signatures = {".pdf": "/Creator ({})", ".png": "Software\0{}", ".svg": "<dc:title>{}</dc:title>"}
-    return signatures[path.suffix].format(GENERATOR).encode() in path.read_bytes()
+    return (
+        path.suffix in signatures and signatures[path.suffix].format(GENERATOR).encode() in path.read_bytes()
+    )
 
 
 @recogniser
@@ -98,7 +100,11 @@ def is_fields_picture(path: Path) -> bool:
 def is_flux_table(path: Path) -> bool:
     """NAME_flux.csv of `forecast`."""
     rows = _rows(path)
-    return next(rows, None) == ["u", "flux", "wave_speed"] and all(map(_numbers, rows))
+    header = next(rows, [])
+    ours = header == ["u", "flux", "wave_speed"] or bool(
+        {"wave_speed_stderr", "wave_speed_stderr_1"} & {*header}
+    )
+    return ours and all(map(_numbers, rows))
 
 
 @recogniser
@@ -114,6 +120,8 @@ def is_record(path: Path) -> bool:
         case ".csv":
             rows = _rows(path)
             corner, *positions = next(rows, [""])
+            if [corner, *positions[:1]] == ["t", "x"] and len(positions) > 2:  # a system
+                return _computed(_numbers(row[2:]) if _numbers(row[:2], ".15g") else [] for row in rows)
             frames = (_numbers(values) if _numbers([time], ".15g") else [] for time, *values in rows)
             return corner == "t" and bool(_numbers(positions, ".15g")) and _computed(frames)
         case ".npz":

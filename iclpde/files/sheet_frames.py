@@ -8,6 +8,7 @@ from statistics import mode
 import numpy as np
 import pandas as pd
 
+from conservation.records import MOST_COMPONENTS
 from iclpde.files.clocks import CLOCK, DATE, is_time, seconds
 from iclpde.files.frames import Axis, Frames, axis_named, best_named, first_word, spaced
 from iclpde.files.layout import Layout
@@ -46,7 +47,7 @@ def _are_labels(cells: list[str]) -> bool:
     return sum(is_time(cell) or bool(_LABEL.fullmatch(cell)) for cell in cells[1:20]) > len(cells[1:20]) / 2
 
 
-def _column_axis(sheet: Sheet, column: int, layout: Layout, source: str, of_time: bool) -> Axis:
+def column_axis(sheet: Sheet, column: int, layout: Layout, source: str, of_time: bool) -> Axis:
     def place(index: int) -> str:
         return f"{sheet.path}, row {sheet.body.index[index]}"
 
@@ -57,7 +58,7 @@ def _column_axis(sheet: Sheet, column: int, layout: Layout, source: str, of_time
 
 def _clock_axis(cells: pd.Series, layout: Layout, place: Callable[[int], str], source: str) -> Axis:
     values, start = seconds(cells, layout.date_format, place)
-    return Axis(values, place, f"{source}, as seconds from {start}")
+    return Axis(values, place, f"{source}, as seconds from {start}", str(start))
 
 
 def _from_points(sheet: Sheet, names: list[str], layout: Layout) -> Frames | None:
@@ -80,14 +81,23 @@ def _from_points(sheet: Sheet, names: list[str], layout: Layout) -> Frames | Non
     time = take("t", layout.time or (headings[dated[0]] if len(dated) == 1 else None), "--time")
     if sheet.body[time].is_unique and (layout.dx or not (layout.position or best_named(free, "x"))):
         return None  # a frame per row
-    t = _column_axis(sheet, time, layout, f"column {headings[time]!r}", of_time=True)
+    t = column_axis(sheet, time, layout, f"column {headings[time]!r}", of_time=True)
     times, first_t, frame = np.unique(t.values, return_index=True, return_inverse=True)
     numeric = [k for k in free if not sheet.is_text(k) and headings[k] not in ("", layout.array)]
     per_frame = [k for k in numeric if sheet.body[k].nunique() * len(times) == len(frame)]
     position = take("x", layout.position, "--position", per_frame)
-    value = take("u", layout.array, "--array", [k for k in numeric if k != position])
-    x = _column_axis(sheet, position, layout, f"column {headings[position]!r}", of_time=False)
-    u = sheet.numbers([value])
+    # A column that only follows the time or the position, such as a sensor's number, is no component.
+    fields = [
+        k for k in numeric if k != position and not any(_follows(sheet, k, axis) for axis in (time, position))
+    ]
+    if layout.array and layout.array not in names:
+        values = [take("u", name, "--array") for name in re.split(r"\s*,\s*", layout.array)]
+    elif not layout.array and 1 < len(fields) <= MOST_COMPONENTS:
+        values = fields
+    else:
+        values = [take("u", layout.array, "--array", [k for k in numeric if k != position])]
+    x = column_axis(sheet, position, layout, f"column {headings[position]!r}", of_time=False)
+    u = sheet.numbers(values, gaps=True)
     positions, first_x, cell = np.unique(x.values, return_index=True, return_inverse=True)
     slots, first = np.unique(frame * len(positions) + cell, return_index=True)
     if len(slots) < len(u):
@@ -95,18 +105,25 @@ def _from_points(sheet: Sheet, names: list[str], layout: Layout) -> Frames | Non
         raise InputError(
             f"{t.place(again)}: t = {t.values[again]:.10g}, x = {x.values[again]:.10g} appears twice. Remove one."
         )
-    if len(slots) < len(times) * len(positions):
-        i, j = divmod(int(np.sum(slots == np.arange(len(slots)))), len(positions))
+    if len(slots) < len(times) * len(positions) / 4:
         raise InputError(
-            f"{t.place(first_t[i])}: the frame at t = {times[i]:.10g} has no value at x = {positions[j]:.10g}. "
-            "Gaps cannot be read: every frame needs every position."
+            f"{sheet.path} has {len(u)} rows for {len(times)} times and {len(positions)} positions, so most values "
+            "would be gaps. The frames must share their positions, and the points of a frame their time."
         )
+    grid = np.full((len(times), len(values), len(positions)), np.nan)
+    grid[frame, :, cell] = u
+    components = tuple(headings[k] for k in values)
     return Frames(
-        Axis(times, lambda index: t.place(first_t[index]), t.source),
+        Axis(times, lambda index: t.place(first_t[index]), t.source, t.origin),
         Axis(positions, lambda index: x.place(first_x[index]), x.source),
-        u[first].reshape(len(times), -1),
-        f"column {headings[value]!r}",
+        grid if len(values) > 1 else grid[:, 0],
+        f"column{'s' * (len(values) > 1)} {', '.join(map(repr, components))}",
+        components if len(values) > 1 else (),
     )
+
+
+def _follows(sheet: Sheet, column: int, axis: int) -> bool:
+    return bool(sheet.body.groupby(axis)[column].nunique().max() <= 1)
 
 
 def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
@@ -135,7 +152,7 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     # Even where a spacing stands in for them, the rows' labels are there if the header leaves a corner for them.
     has_corner = row and not _LABEL.fullmatch(corner) and (labelled or not corner)
     columns = list(body.columns[1:] if named or has_corner or not steps[down] else body.columns)
-    u = sheet.numbers(columns)
+    u = sheet.numbers(columns, gaps=True)
     if len(columns) == body.shape[1] and not layout.axes and _rises_evenly(u[1:, 0]):
         raise InputError(
             f"{path}: its first column rises evenly, as times do. If it holds them, give --axes t,x and no --dt. "
@@ -148,7 +165,7 @@ def _from_matrix(sheet: Sheet, layout: Layout) -> Frames:
     if step := steps[down]:
         rows = spaced(down, len(u), step)
     else:
-        rows = _column_axis(sheet, body.columns[0], layout, "rows", of_time=down == "t")
+        rows = column_axis(sheet, body.columns[0], layout, "rows", of_time=down == "t")
     if step := steps[across]:
         header = spaced(across, len(columns), step)
     else:

@@ -54,16 +54,20 @@ class Sheet:
         cells = self.body[column]
         return cells.dtype.kind not in "iuf" and np.mean([*map(is_number, cells.iloc[:SAMPLE_ROWS])]) <= 0.5
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """(rows, columns) of finite floats."""
+    def numbers(self, columns: Sequence[int], *, gaps: bool = False) -> np.ndarray:
+        """(rows, columns) of finite floats. With `gaps`, a cell that is empty or says so becomes NaN."""
         cells = self.body[list(columns)]
         odd = cells.select_dtypes(exclude="number")
         values = np.empty(cells.shape)
         plain = ~cells.columns.isin(odd.columns)
         values[:, plain] = cells.loc[:, plain]
         values[:, ~plain] = odd.map(to_number, mark=self.decimal, stated=self.stated)
-        if not np.isfinite(values).all():
-            i, j = np.argwhere(~np.isfinite(values))[0]
+        wrong = ~np.isfinite(values)
+        if gaps and wrong.any():
+            wrong[wrong] = [not is_missing(str(cell)) for cell in cells.to_numpy()[wrong]]
+            values[np.isinf(values)] = np.nan
+        if wrong.any():
+            i, j = np.argwhere(wrong)[0]
             place = self.place(cells.index[i], columns[j])
             raise InputError(f"{place}: the cell {fault(str(cells.iat[i, j]))}")
         return values

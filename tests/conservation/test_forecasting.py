@@ -43,11 +43,11 @@ def test_ends_that_no_wave_has_reached_are_called_a_guess():
 @pytest.mark.parametrize(
     ("record", "references", "message"),
     [
-        (Record(T**2, X, wave(T)), [], "even"),
+        (Record(T, X**2, wave(T)), [], "even"),
         (Record(T[::-1], X, wave(T)), [], "rise"),
-        (Record(T, X, np.where(wave(T) > 89, np.nan, wave(T))), [], "NaN"),
+        (Record(T, X, np.where(wave(T) > 89, np.inf, wave(T))), [], "infinite"),
         (Record(T[:1], X, wave(T[:1])), [], "one frame"),
-        (Record(T, X, wave(T)), [Record(2 * T, X, wave(T))], "one spacing"),
+        (Record(T, X, wave(T)), [Record(T, X, np.stack([wave(T)] * 2, axis=1))], "components"),
         (Record(T, X, wave(T)), [Record(T, 2 * X, wave(T))], "one grid"),
     ],
 )

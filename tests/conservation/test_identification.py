@@ -1,9 +1,10 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from conservation import examples, identify, predict, protocols, solve
-from conservation.identification.extension import continued
+from conservation import examples, hfluxno, identify, predict, protocols, solve
+from conservation.identification.families import Parts, Scalar
 from conservation.riemann import riemann_averages
 
 X = (np.arange(100) + 0.5) / 100
@@ -106,7 +107,7 @@ def sine_averages(repeats, shift, cells=128):
 def test_a_repeating_pattern_gets_the_slowest_speed_that_fits(repeats, frames, step):
     law = identify(*examples(sine_averages(repeats, step * np.arange(frames)[:, None])))
     assert law.wave_speed(np.linspace(-0.9, 0.9)) == pytest.approx(step, rel=2e-3)
-    assert (law.noise, law.unseen) == (0, None)
+    assert law.noise == 0 and not law.has_source
 
 
 def test_many_short_waves_on_a_fine_grid():
@@ -129,15 +130,15 @@ def test_says_when_no_law_explains_the_data(kind):
         predict(*examples(frames), frames[-1], boundary="periodic")
 
 
-def test_a_sink_is_noticed_though_each_frame_fits_well(record):
-    law = identify(*examples(record[:9] - 0.002 * np.arange(9)[:, None]), boundary="periodic")
-    assert law.misfit < 0.1 * law.change and not law.explains_data
-    assert law.drift == pytest.approx(-0.016, rel=0.01)
+def test_a_sink_is_found_though_each_frame_fits_well_without():
+    t = 0.02 * np.arange(9)[:, None]
+    law = identify(*examples(sine_averages(1, 0.6 * t) / 2 - t / 10), boundary="periodic")
+    assert law.explains_data and law.source(np.linspace(-0.4, 0.4)) == pytest.approx(-0.002, rel=0.01)
 
 
 def test_a_question_far_outside_the_observed_range(record):
     law = identify(*examples(0.3 + (record[:9] - 0.3) / 4))  # the speed is 0.3 + 4 (u - 0.3)
-    assert law.extrapolates(record[0]) and law.unseen is None
+    assert law.extrapolates(record[0])
     assert error(law.forecast(record[0], [1]), solve(record[0], steep, [0.02])) < 2e-3
     with pytest.warns(UserWarning, match="outside the observed range"):
         predict(*examples(0.3 + (record[:9] - 0.3) / 4), record[0])
@@ -172,16 +173,36 @@ def test_the_cubic_of_separate_runs_is_found_with_fast_waves_or_unlike_dissipati
     cubics = rng.uniform(-1, 1, (200, 3))
     law = identify(*protocols.cubic_pairs(rng, cubics)[:, hard, :5])
     u = np.linspace(*law.observed)
-    assert np.abs(law.wave_speed(u) / protocols.STRIDE - np.polyval(cubics[hard] * (3, 2, 1), u)).max() < 0.02
+    # On a ring, waves that make one more whole turn in each stride give the same frames.
+    turns = law.wave_speed(u) - protocols.STRIDE * np.polyval(cubics[hard] * (3, 2, 1), u)
+    assert np.abs(turns - np.round(turns.mean())).max() < 0.02 * protocols.STRIDE
 
 
 def test_the_speed_of_a_smooth_flux_goes_on_tamely():
     speed = np.polynomial.Chebyshev.interpolate(lambda u: np.cos(2 * u) + 0.003 * np.sin(25 * u), 31)
-    wider, u = continued(speed, (-1, 1), (-1, 3)), np.linspace(-1, 1.2)
+    law = Parts(speed.coef[None], np.zeros(2), np.zeros(2), *[None] * 5)
+    u = np.linspace(-1.2, 1.2)
     # A parabola fitted on 0.7 +/- 0.3 misses at 1.2 by about |f'''| / 6 (0.5^3 - 0.6 0.3^2 0.5) = 0.13.
-    assert np.abs(wider(u) - np.cos(2 * u)).max() < 0.15 and abs(speed(1.2)) > 10
-    far = np.linspace(1.4, 3)
-    assert np.abs(wider(far) - np.polynomial.Chebyshev.fit(far, wider(far), 1)(far)).max() < 0.01  # straight
+    assert np.abs(Scalar().speeds(law, u[None])[:, 0] - np.cos(2 * u)).max() < 0.15 and abs(speed(1.2)) > 10
+
+
+def test_a_kink_is_found():
+    frames = protocols.rollout_records(np.random.default_rng(3), lambda u: jnp.minimum(u, -u / 2), 1)[0]
+    frames = (
+        frames
+        if frames[:6].min() < -0.2 < 0.2 < frames[:6].max()
+        else pytest.fail("no wave crosses the kink")
+    )
+    law = identify(*examples(frames[:6]))
+    assert law.kink == pytest.approx(0, abs=1e-3) and law.wave_speed([-0.2, 0.2]) == pytest.approx(
+        [0.1, -0.05], 1e-3
+    )
+    assert error(law.forecast(frames[5], np.arange(1, 11))[-1], frames[-1]) < 1e-3
+
+
+def test_another_scheme_is_learnt_from_the_record():
+    frames = hfluxno.window("burgers", np.random.default_rng(1))
+    assert hfluxno.errors("flux", frames)[1] < hfluxno.PUBLISHED["burgers"][1] / 5
 
 
 def test_every_record_counts_however_short():
@@ -196,8 +217,9 @@ def quartic(u):
 
 def test_a_lone_shock_leaves_the_flux_between_its_sides_unseen():
     frames = (np.arange(30, 40)[:, None] + 0.5 - np.arange(100)).clip(0, 1)
-    low, high = identify(*examples(frames)).unseen
-    assert low < 0.1 and high > 0.9
+    law = identify(*examples(frames))
+    assert law.flux(1.0) == pytest.approx(0.01, rel=1e-3)  # the shock's speed
+    assert law.wave_speed_stderr(np.linspace(0, 1)).max() > 20 * abs(law.flux(1.0) - 0.01)
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,10 @@ def test_forecast_in_physical_units(method, to, times, most, tmp_path, capsys):
     assert run(["forecast", "ring.csv", "--to", str(to), "--method", method, "--out", "next.csv"]) == 0
     rows = np.loadtxt("next.csv", delimiter=",", skiprows=1)
     assert rows[:, 0].tolist() == times and np.abs(rows[:, 1:] - exact(rows[:, 0], X)).mean() < most
-    u, flux, speed = np.loadtxt("next_flux.csv", delimiter=",", skiprows=1).T
+    u, flux, speed, stderr = np.loadtxt("next_flux.csv", delimiter=",", skiprows=1).T
     assert np.abs(speed - 11 * (1 - u / 75)).max() < 0.02
+    low, high = (read_record(f"next_{edge}.csv") for edge in ("low", "high"))
+    assert np.all(low.u < high.u) and np.mean(high.u - low.u) < 10 * most and 0 < stderr.max() < 0.02
     assert np.ptp(flux - 11 * u * (1 - u / 150)) < 0.2
     said = capsys.readouterr().out
     error, holding = map(
@@ -80,16 +82,46 @@ def test_one_frame_with_a_reference_warns_outside_its_range(capsys):
     assert np.abs(read_record("next.csv").u[-1] - faster).mean() < 0.01
 
 
-@pytest.mark.parametrize(
-    ("level", "message"), [(1, "the mean of u changes by -"), (0, "held-out frames were predicted poorly")]
-)
-def test_a_plausible_forecast_of_a_decaying_record_is_flagged(level, message, capsys):
+def test_a_decaying_record_gets_its_source(capsys):
     t, x = 0.02 * np.arange(21), X / 230
-    u0 = level + np.sin(2 * np.pi * x) + 0.5 * np.cos(6 * np.pi * x)
+    u0 = 1 + np.sin(2 * np.pi * x) + 0.5 * np.cos(6 * np.pi * x)
     u = np.exp(-t[:, None]) * solve(u0, lambda u: u**2 / 2, 1 - np.exp(-t))  # u_t + u u_x = -u
     write_record("leak.csv", Record(t, x, u))
     assert run(["forecast", "leak.csv", "--to", "0.5", "--out", "next.csv"]) == 0
-    assert message in capsys.readouterr().out
+    table = np.genfromtxt("next_flux.csv", delimiter=",", names=True)
+    assert np.abs(table["source"] + table["u"]).max() < 0.03 and "WARNING" not in capsys.readouterr().out
+
+
+def test_measured_ends_are_read_in_the_records_own_clock(tmp_path, capsys):
+    t, x = np.arange(31.0), (np.arange(100) + 0.5) / 100
+    u = np.sin(5 * (x - 0.02 * t[:, None])) + np.sin(13 * (x - 0.02 * t[:, None])) / 2
+    clock = [f"2024-03-01 08:{minute:02.0f}:00" for minute in t]
+    rows = [",".join(map(str, [time, *row])) for time, row in zip(["t", *clock], [x, *u], strict=True)]
+    (tmp_path / "road.csv").write_text("\n".join(rows[:22]))
+    (tmp_path / "ends.csv").write_text("t,left\n" + "\n".join(f"{clock[k]},{u[k, 0]}" for k in range(21, 31)))
+    line = "forecast road.csv --ends ends.csv --out next.csv --to"
+    assert run([*line.split(), "1800"]) == 0 and "WARNING" not in capsys.readouterr().out
+    assert np.abs(read_record("next.csv").u - u[21:]).mean() < 1e-3
+    assert run([*line.split(), "1900"]) == 2 and "stop before t = 1900" in capsys.readouterr().err
+
+
+def test_a_system_is_simulated_and_forecast_as_a_long_table(tmp_path):
+    law = [
+        "--components",
+        "h,m",
+        "--flux",
+        "m; m^2/h + h^2/2",
+        "--initial",
+        "2 + sin(2*pi*x)/2; cos(2*pi*x)/2",
+    ]
+    for name, to, frames in (("water.csv", "0.1", "11"), ("truth.npz", "0.15", "16")):
+        assert run(["simulate", *law, "--to", to, "--frames", frames, "--out", name]) == 0
+    for _ in range(2):  # the second run knows the first's files
+        assert run(["forecast", "water.csv", "--to", "0.15", "--out", "next.csv"]) == 0
+    assert (tmp_path / "next_high.csv").read_text().startswith("t,x,h,m\n0.11,0.005,")
+    assert np.abs(read_record("next.csv").u - read_record("truth.npz").u[11:]).max() < 2e-3
+    table = np.genfromtxt("next_flux.csv", delimiter=",", names=True)
+    assert np.abs(table["wave_speed_2"] - table["m"] / table["h"] - np.sqrt(table["h"])).max() < 5e-3
 
 
 def test_references_are_chosen_from_a_file_of_several_samples(capsys):
@@ -128,7 +160,7 @@ def test_the_function_returns_what_it_writes_from_paths_or_arrays(tmp_path):
             iclpde.forecast(record, to=3, **options)
 
 
-@pytest.mark.parametrize("name", ["next.csv", "next_flux.csv", "next.png"])
+@pytest.mark.parametrize("name", ["next.csv", "next_low.csv", "next_flux.csv", "next.png"])
 def test_an_unrelated_file_is_kept(name, tmp_path, capsys):
     (tmp_path / name).write_text(mine := "day,flux\n1,0.25\n")
     assert run(["forecast", "ring.csv", "--to", "3", "--out", "next.csv"]) == 2
@@ -148,7 +180,7 @@ def test_says_when_no_law_explains_the_record(capsys):
     t = np.arange(6.0)
     write_record("string.csv", Record(t, X, np.cos(0.7 * t[:, None]) * np.sin(2 * np.pi * X / 230)))
     assert run(["forecast", "string.csv", "--to", "6", "--out", "next.csv"]) == 0
-    assert "no scalar conservation law explains" in capsys.readouterr().out
+    assert capsys.readouterr().out.startswith("WARNING: no scalar conservation law explains")
 
 
 @pytest.mark.parametrize(
@@ -182,3 +214,18 @@ def test_arrays_with_a_repeated_end_point_are_read_like_a_file():
     t, x = np.linspace(0, 0.2, 11), np.linspace(0, 1, 51)
     result = iclpde.forecast((t, x, np.sin(2 * np.pi * (x - 0.7 * t[:, None]))), to=0.4)
     np.testing.assert_allclose(result.u[-1], np.sin(2 * np.pi * (x[:-1] - 0.7 * 0.4)), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("method", "protocol", "score", "most"),
+    [
+        ("flux", "long", "long tanh over all steps", 0.01),
+        ("icon", "hfluxno", "hfluxno cubic over 20 steps", 0.2),
+        ("flux", "records", "records error", 0.02),
+    ],
+)
+def test_evaluate_has_the_further_protocols(method, protocol, score, most, tmp_path):
+    assert run(["evaluate", method, "--protocol", protocol, "--draws", "2", "--jobs", "1"]) == 0
+    assert (
+        0 < json.loads((tmp_path / "evaluation" / "scores.json").read_text())["scores"][score]["mean"] < most
+    )

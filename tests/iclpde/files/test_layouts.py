@@ -71,7 +71,6 @@ def test_text(tmp_path, form):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (WIDE.reindex(columns=[*X, 142.5]).to_csv(), "row 2, column 11: the cell is empty"),
         (WIDE.to_csv(header=False, index=False), "--dt and --dx"),
         (WIDE.set_axis([f"0{day}/03/2024" for day in range(1, 7)]).to_csv(), "day or the month"),
         (LONG.assign(flow=1.5).rename(columns={"u": "speed"}).to_csv(index=False), "--array"),
@@ -79,7 +78,7 @@ def test_text(tmp_path, form):
         (WIDE.to_csv().replace("t,7.5", "t,about 7.5"), "row 1, column 2: the cell holds 'about"),
         ("t;5;15;25\n0;1.200;1.250;980\n1;1.210;1.240;985\n", "1200 or 1.200"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_what_is_open_is_refused(tmp_path, text, message):
     (tmp_path / "r.csv").write_text(text)
@@ -103,8 +102,13 @@ def test_packed_values_are_unpacked_and_fill_values_are_gaps(tmp_path):
     assert_is_the_record(read_record(tmp_path / "r.h5"), atol=1e-9)
     with h5py.File(tmp_path / "r.h5", "a") as file:
         file["u"][2, 3] = -32768
-    with pytest.raises(InputError, match=r"index \[2, 3\], or has a fill value"):
-        read_record(tmp_path / "r.h5")
+    assert np.argwhere(np.isnan(read_record(tmp_path / "r.h5").u)).tolist() == [[2, 3]]
+
+
+def test_a_named_column_without_values_is_a_gap(tmp_path):
+    WIDE.reindex(columns=[*X, 142.5]).to_csv(tmp_path / "r.csv")
+    u = read_record(tmp_path / "r.csv").u
+    assert np.allclose(u[:, :-1], U) and np.isnan(u[:, -1]).all()
 
 
 def test_netcdf_with_dates_and_several_arrays(tmp_path):
@@ -132,8 +136,7 @@ def test_a_value_outside_the_valid_range_is_a_gap(tmp_path):
     with h5py.File(tmp_path / "r.h5", "w") as file:
         file.update({"t": T, "x": X, "u": np.where(U[1, 2] == U, -999, U)})
         file["u"].attrs["valid_range"] = [0, 100]
-    with pytest.raises(InputError, match=r"index \[1, 2\]"):
-        read_record(tmp_path / "r.h5")
+    assert np.array_equal(np.isnan(read_record(tmp_path / "r.h5").u), U[1, 2] == U)
 
 
 def test_a_bare_array(tmp_path):

@@ -68,20 +68,17 @@ def test_text_as_people_save_it(tmp_path, form):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (matrix(down=np.delete(T, 4), values=np.delete(U, 4, 0)), "row 6: t goes from 0.1 to 0.16"),
-        (matrix(down=[0, 0.01, 0.03, 0.04], values=U[:4]), "row 4: t goes from 0.01 to 0.03"),
         (matrix(down=[0, 1, 1, 2], values=U[:4]), "row 4: t = 1 appears twice"),
         (matrix(across=X**1.1), "row 1, column .*evenly spaced"),
         (matrix(across=X + 0.004 * (X > 0.5)), "row 1, column 10: x goes"),
         (matrix(""), "times or positions"),
         (matrix().partition("\n")[2], "no header"),
         (matrix(across=[f"x_{j}" for j in range(16)]), "gives the positions"),
-        (columns("txu").rsplit("\n", 2)[0], "no value at x = 0.96875"),
         (columns("txu") + "0.0,0.03125,7.0\n", "row 178.*appears twice"),
     ],
-    ids=range(10),
+    ids=range(7),
 )
-def test_gaps_and_ambiguity_are_named(tmp_path, text, message):
+def test_bad_grids_and_ambiguity_are_named(tmp_path, text, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, text)
 
@@ -192,7 +189,6 @@ def test_pdebench_with_a_group_per_sample(tmp_path):
         ({"t": T, "x": X, "u": U[:5]}, r"shape \(5, 16\)"),
         ({"t": X, "x": X, "u": wave(X, X)}, "either way round"),
         ({"t": T, "x": X, "u": U * 1j}, "complex"),
-        ({"t": T, "x": X, "u": np.where(X > 0.5, np.nan, U)}, r"nan at index \[0, 8\]"),
         ({"t": T, "x": X, "u": U.astype(object)}, "plain numeric arrays"),
     ],
 )
@@ -232,3 +228,26 @@ def test_public_burgers_files(reference_data, name, shape, length, initial):
     assert record.u.shape == shape
     assert record.length == pytest.approx(length)
     assert_allclose(record.u[0], initial(record.x), atol=1e-12)
+
+
+def test_gaps_marks_and_uneven_times_are_read(tmp_path):
+    times, values = np.array([0, 0.01, 0.03, 0.04]), U[:4].copy()
+    values[1, 3], values[2, 5], values[3, -1] = np.nan, -999, np.nan
+    record = read(tmp_path, matrix(down=times, values=values).replace("nan", "", 1))
+    assert (
+        np.array_equal(record.t, times)
+        and record.dt == pytest.approx(0.01)
+        and "3 of the values" in record.reading
+    )
+    assert np.argwhere(np.isnan(record.u)).tolist() == [[1, 3], [2, 5], [3, 15]]
+    assert np.isnan(read(tmp_path, columns("txu").rsplit("\n", 2)[0]).u).sum() == 1
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".npz", ".mat", ".h5"])
+def test_a_system_reads_back(tmp_path, suffix):
+    path, u = tmp_path / f"system{suffix}", np.stack([2 + U, U**2], axis=1)
+    write_record(path, Record(T, X, u, names=("h", "u")))
+    record = read_record(path)
+    assert record.names == ("h", "u") and np.array_equal(record.u, u)
+    assert np.array_equal(read_record(path, array="u").u, U**2)
+    assert np.array_equal(read_record(path, array="u,h").u, u[:, ::-1])
