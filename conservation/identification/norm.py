@@ -6,10 +6,9 @@ import numpy as np
 
 ROUND_OFF = 1.5e-5  # of float32 and of the time steps, for data in [-1, 1]
 BLOCKS = 5  # in a frame: a model's own errors are alike over about such a part of the domain
-FEWEST, MOST = (
-    30,
-    80,
-)  # independent residuals. Only noise gives more: other errors repeat from window to window
+# Independent residuals. Errors other than noise repeat from window to window, so they have a limit, which is for
+# each wave in each component.
+FEWEST, MOST = 30, 80
 
 
 class Norm(NamedTuple):
@@ -29,14 +28,14 @@ class Norm(NamedTuple):
         return terms / terms.sum() / squares
 
     def independent(self, r: np.ndarray, noisy: bool) -> float:
-        """How many of these (..., cells) residuals are independent in effect, judged by their sums over blocks."""
+        """How many of these (..., components, cells) residuals count as independent, by their sums over blocks."""
         signs = r / np.sqrt(self._squares(r.ravel())).reshape(r.shape)
         sums = np.add.reduceat(
             signs, np.linspace(0, r.shape[-1], BLOCKS, endpoint=False).astype(int), axis=-1
         )
         total = np.sum(signs**2)  # about half the number of residuals that are not 0
         count = 2 * total * min(1, total / (np.sum(sums**2) + 1e-30))
-        return float(np.clip(count, FEWEST, np.inf if noisy else MOST))
+        return float(np.clip(count, FEWEST, np.inf if noisy else MOST * r.shape[-2] ** 2))
 
     def _squares(self, r: np.ndarray) -> np.ndarray:
         """r^2, kept away from 0 by the typical residual."""
