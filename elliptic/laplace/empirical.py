@@ -19,7 +19,7 @@ from elliptic.laplace.posterior import RESOLUTION, Law, Noise, Posterior, Quadra
 VALIDATION = 4  # one task in so many fits the target
 ROUNDS, CLEARLY = 8, 4  # rounds of EM after any change, and a gain in -2 log probability
 PULL = 0.3  # at first: the target's weight against the tasks, over sqrt(directions / tasks): the size of sampling noise
-LEAST_VARIANCE, LEAST_SPREAD = 1e-9, 0.03
+VARIANCES, LEAST_SPREAD = (1e-9, 100.0), 0.03  # bounds on a target, and on the spread of log sigma
 
 
 @dataclass(eq=False)
@@ -35,7 +35,7 @@ class Target:
 
     @property
     def variances(self) -> Array:
-        return np.maximum(np.exp(self.weights @ self.features), LEAST_VARIANCE)
+        return np.clip(np.exp(self.weights @ self.features), *VARIANCES)
 
     def adapt(self, found: Array, expected: Array, count: int) -> None:
         """A damped Newton step towards variances for which the squared scores are as large as expected."""

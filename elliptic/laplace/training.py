@@ -92,7 +92,7 @@ def _by_size(subspace: Subspace) -> tuple[Subspace, Array, Array]:
         if block.field:
             sizes, axes = np.linalg.eigh(rows[block] * subspace.model.grid.mass @ rows[block].T)
             rows[block], logs = axes.T[::-1] @ rows[block], np.log(np.maximum(sizes[::-1], 1e-16 * sizes[-1]))
-            shapes.append((np.minimum(logs - np.median(logs[:10]), 0), 0.7))
+            shapes.append((logs - logs[:10].mean(), 0.7))
         for shape, doubt in shapes:
             features.append(np.pad(shape, (span.start, len(subspace.basis.rows) - span.stop)))
             doubts.append(doubt)
