@@ -77,9 +77,8 @@ def _challenged(best: Fit, model: Model, law: np.ndarray, structure: Structure, 
         and _prospect(best, misfit(law[None])) > HOPELESS * best.error + ROUND_OFF
     ):
         return best
-    rival = fit(
-        misfit, law, structure, power=1 if model.scheme == "other" else power
-    )  # that one starts far off
+    # Another scheme starts far off, where a small power would lead it astray.
+    rival = fit(misfit, law, structure, power=1 if model.scheme == "other" else power)
     if rival.near.norm.power != power and rival.error < 2 * best.error:
         rival = fit(misfit, rival.law, rival.structure, power=power)
     return _better(best, rival, power)
@@ -93,14 +92,8 @@ def refitted(law: Law, runs: Sequence[Run]) -> Law:
     model = replace(old.misfit.model, runs=len(windows.runs))
     parts = old.misfit.model.parts(old.law)
     start = model.vector(**parts._replace(dissipation=np.median(parts.dissipation))._asdict())
-    new = fit(
-        Misfit(windows, model, old.misfit.cells),
-        start,
-        old.structure,
-        power=old.near.norm.power,
-        iterations=5,
-    )
-    return replace(law, fit=new)
+    misfit = Misfit(windows, model, old.misfit.cells)
+    return replace(law, fit=fit(misfit, start, old.structure, power=old.near.norm.power, iterations=5))
 
 
 def _windows(runs: Sequence[Run], noise: np.ndarray) -> Windows:
@@ -119,12 +112,9 @@ def _price(model: Model) -> float:
 
 
 def _better(best: Fit, rival: Fit, power: float) -> Fit:
-    count = min(best.near.count, rival.near.count)
-    return min(
-        best,
-        rival,
-        key=lambda one: one.score(Norm(power, best.misfit.windows.floor), count) + _price(one.misfit.model),
-    )
+    # A poor fit has few independent residuals, and by its own count would seem to have little against it.
+    norm, count = Norm(power, best.misfit.windows.floor), max(best.near.count, rival.near.count)
+    return min(best, rival, key=lambda one: one.score(norm, count) + _price(one.misfit.model))
 
 
 def _first_fit(windows: Windows, scale: Scale, boundary: Boundary | None) -> Fit:

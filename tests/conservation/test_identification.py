@@ -200,6 +200,12 @@ def test_a_kink_is_found():
     assert error(law.forecast(frames[5], np.arange(1, 11))[-1], frames[-1]) < 1e-3
 
 
+def test_a_narrow_peak_of_speed_in_a_wide_range_is_not_lost():
+    flux = protocols.TEST_FLUXES["buckley-leverett"]
+    frames = protocols.rollout_records(np.random.default_rng(2028), flux, 1)[0]
+    assert np.ptp(frames[0]) > 4.5 and error(predict(*examples(frames[:6]), frames[5]), frames[6]) < 1e-3
+
+
 def test_another_scheme_is_learnt_from_the_record():
     frames = hfluxno.window("burgers", np.random.default_rng(1))
     assert hfluxno.errors("flux", frames)[1] < hfluxno.PUBLISHED["burgers"][1] / 5
