@@ -70,8 +70,8 @@ def spread(
 
     u, variance = start
     errors = CAUTION * np.sqrt(variance) * np.random.default_rng(1).standard_normal((PAIRS, *u.shape))
-    padded = np.pad(errors, ((0, 0), (0, 0), (1, 1)), "reflect")
-    errors = (padded[..., :-2] + 2 * errors + padded[..., 2:]) / 4  # the start has lost its shortest waves
+    # The start has lost its shortest waves, but an end cell has no neighbour outside to be averaged with.
+    errors[..., 1:-1] = (errors[..., :-2] + 2 * errors[..., 1:-1] + errors[..., 2:]) / 4
     starts, found = u + np.vstack([0 * errors[:1], errors, -errors]), []
     for frame, states in zip(frames, rollout(fit, model, laws, starts, times, given, ends), strict=True):
         reach = np.array([states[0] - states.min(axis=0), states.max(axis=0) - states[0]])

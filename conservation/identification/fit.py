@@ -21,7 +21,9 @@ from conservation.identification.norm import Norm
 
 PRICES = (4, 6, 16, 4)  # -2 log of the prior odds of a viscosity, a source, a drift and a kink
 STABLE = 0.7  # times the top speed: with less dissipation, shocks break the entropy condition
-CAUTION = 1.4  # times a deviation: the formulas count the noise in a target, but the start had as much
+CAUTION = (
+    1.7  # times a deviation. The start is as noisy as the target, which gives 1.4; the rest is for its bias
+)
 EAGER = 6  # times as much do residuals count during a search, which also looks that many priors ahead
 SMALL = 0.03  # a change of the residuals over which one Jacobian serves
 DAMPINGS = (1 / 30, 1, 30, 1000)  # times the last one that served, tried side by side

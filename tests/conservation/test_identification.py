@@ -202,7 +202,7 @@ def test_a_kink_is_found():
 
 def test_a_narrow_peak_of_speed_in_a_wide_range_is_not_lost():
     flux = protocols.TEST_FLUXES["buckley-leverett"]
-    frames = protocols.rollout_records(np.random.default_rng(2028), flux, 1)[0]
+    frames = protocols.rollout_records(np.random.default_rng(2028), flux, 30)[0]
     assert np.ptp(frames[0]) > 4.5 and error(predict(*examples(frames[:6]), frames[5]), frames[6]) < 1e-3
 
 
