@@ -31,15 +31,8 @@ def notes_on(
     `indefinite` is the result of `indefinite_estimate`.
     """
     family, data, notes = fit.misfit.family, fit.misfit.data, []
-    if count := int(left_out.sum()):
-        value = listed_values(data.given, data.places, left_out)[0]
-        where = ", ".join(f"{coordinate:.6g}" for coordinate in value["point"])
-        others = f", and {count - 1:,} more like it" * (count > 1)
-        notes.append(
-            f"In pair {value['pair']}, u is {value['u']:.6g} at ({where}), far out of line with the rest. The fit "
-            f"and its misfit leave it out{others}, as a slip or a mark for a gap. If it is right, the modes miss "
-            "something there."
-        )
+    if left_out.any():
+        notes.append(left_out_note(listed_values(data.given, data.places, left_out)))
     if count := int(poles.sum()):
         notes.append(
             f"The model's u is infinite at a point source, so what was read there is left out ({count:,} in all)."
@@ -70,6 +63,17 @@ def notes_on(
         ),
     }
     return notes + [caution for caution, applies in cautions.items() if applies]
+
+
+def left_out_note(values: list[dict[str, Any]]) -> str:
+    value, *rest = values
+    where = ", ".join(f"{coordinate:.6g}" for coordinate in value["point"])
+    others = f", and {len(rest):,} more like it" * bool(rest)
+    return (
+        f"In pair {value['pair']}, u is {value['u']:.6g} at ({where}), far out of line with the rest. The fit "
+        f"and its misfit leave it out{others}, as a slip or a mark for a gap. If it is right, the modes miss "
+        "something there."
+    )
 
 
 def first_terms(terms: list[str]) -> str:

@@ -65,10 +65,8 @@ def descend(misfit: Misfit, box: Box | None, solve: InnerSolver, gram: Array | N
     family, weights = misfit.family, misfit.noise.weights
     round_off = ROUND_OFF**2 * float(np.nansum((weights * misfit.data.given) ** 2))
     costly = family.size * len(misfit.loads) * family.rows > COSTLY
-    drift, gram = (
-        0.0,
-        misfit.gram() if gram is None else gram,
-    )  # how far a and u have moved since it was formed
+    gram = misfit.gram() if gram is None else gram
+    drift = 0.0  # how far a and u have moved since it was formed
     for _ in range(MOST_STEPS):
         start, pull, weight = misfit.z, misfit.gradient, misfit.squared / misfit.noise.count
         prior, prior_pull = _prior(family, start)
@@ -89,6 +87,8 @@ def descend(misfit: Misfit, box: Box | None, solve: InnerSolver, gram: Array | N
             break
         drift += abs(family.a(misfit.z) / family.a(start) - 1).max()
         drift += np.linalg.norm(misfit.solutions - last.solutions) / np.linalg.norm(misfit.solutions)
+    if drift > MOST_DRIFT * costly:  # the error bars, and what is undetermined, are those of the last z
+        gram = misfit.gram()
     unconstrained = start - Information(gram).inverse @ pull
     projected = not is_elliptic(family, unconstrained) or _on_a_face(misfit.z, unconstrained, box)
     return Descent(misfit, gram, weight * prior, converged, projected, round_off)

@@ -60,13 +60,11 @@ class Observations:
         if sources is None or not np.size(sources.points) or self.places.shape[1] == 1:
             return self
         distances = cdist(np.asarray(sources.points), self.places)
-        poles = (np.asarray(sources.rates) != 0) @ (distances <= COINCIDENT * distances.max())
-        given, values, weights = (
-            np.where(poles, np.nan, self.given),
-            self.values * ~poles,
-            self.weights * ~poles,
-        )
-        return replace(self, given=given, values=values, weights=weights)
+        return self.without((np.asarray(sources.rates) != 0) @ (distances <= COINCIDENT * distances.max()))
+
+    def without(self, gaps: Mask) -> Self:
+        given = np.where(gaps, np.nan, self.given)
+        return replace(self, given=given, values=self.values * ~gaps, weights=self.weights * ~gaps)
 
     def observe(self, solutions: Array) -> Array:
         """(count, places) from (count, size)."""

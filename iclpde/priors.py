@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import meshio
@@ -17,6 +18,7 @@ from skfem.io.meshio import to_meshio
 from elliptic.arrays import Array
 from elliptic.laplace import Prior
 from elliptic.laplace.posterior import Law, Noise
+from icl_theory.learning.storage import is_solver
 from iclpde.cells.codec import decode, encode
 from iclpde.files.mesh_formats import read_mesh
 from iclpde.files.output import PathLike, paths_among
@@ -117,6 +119,7 @@ def to_bytes(prior: LearnedPrior) -> bytes:
     }
     arrays["problem"] = np.frombuffer(text.encode(), np.uint8)
     header = {"format": FORMAT, "noise": vars(law.noise), "stated": law.stated, "held_out": law.held_out}
+    header["unexplained"] = law.unexplained
     return safetensors.numpy.save(
         {name: np.array(a, order="C") for name, a in arrays.items()}, {PRIOR_HEADER: json.dumps(header)}
     )
@@ -143,6 +146,7 @@ def load(path: PathLike | LearnedPrior) -> LearnedPrior:
             Noise(**header["noise"]),
             header["stated"],
             tuple(map(tuple, header["held_out"])),
+            header["unexplained"],
         )
     except (
         safetensors.SafetensorError,
@@ -151,6 +155,10 @@ def load(path: PathLike | LearnedPrior) -> LearnedPrior:
         json.JSONDecodeError,
         UnicodeDecodeError,
     ) as error:
+        if is_solver(Path(path)):
+            raise InputError(
+                f"{path} was learned without an equation, so it serves `iclpde predict` only."
+            ) from None
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{path} is not a prior that `iclpde learn` wrote for a problem file, or is damaged: {cause}."

@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from elliptic.arrays import Array, batches
+from elliptic.arrays import Array, Mask, batches
 from elliptic.elements import FiniteElements
 from elliptic.family import EllipticFamily
+from elliptic.fitting import MOST_REFITS
 from elliptic.laplace.model import FieldModel
 from elliptic.laplace.recovery import Prior, Recovery, recover
 from elliptic.laplace.state import Task
 from elliptic.mesh_error import CLEARLY, DOUBT, ROUGH_DOUBT, Defects, MeshError, estimators
 from elliptic.model_check import ModelCheck, check_residual
 from elliptic.nodal import Loads, load_vectors
+from elliptic.outliers import outliers
 from elliptic.threads import one_thread
 from iclpde_errors import InputError
 
@@ -22,13 +24,17 @@ PROBES = 8  # rows of the law outside the subspace, whose effect on the data is 
 
 @dataclass(frozen=True, eq=False)
 class FieldInversion:
-    """`predictions` and their `stderr` are (new sources, unknowns). `fit.root` includes the mesh's error."""
+    """`predictions` and their `stderr` are (new sources, unknowns). `fit.root` includes the mesh's error.
+
+    `left_out` marks the gross outliers among the values of u.
+    """
 
     fit: Recovery
     model_check: ModelCheck
     mesh_error: MeshError
     predictions: Array
     stderr: Array
+    left_out: Mask
 
     @property
     def relative_misfit(self) -> float:
@@ -42,20 +48,32 @@ class FieldInversion:
         A field's projection on its part's modes is counted with them, since the data cannot tell the two apart.
         """
         fit, model = self.fit, self.fit.model
-        chosen, projection = np.r_[*map(model.coefficient_span, model.unknowns)], model.onto_modes()
-        spectrum, root = fit.mode.spectrum, fit.root @ projection.T
-        covariance = root.T @ root
-        unseen = (spectrum.strengths < fit.mode.sigma**2) & (len(chosen) == model.size) & (not fit.learned)
-        null_directions = spectrum.axes.T[unseen] @ fit.basis.rows[:, chosen]
-        return (
-            projection @ fit.theta,
-            covariance if self.model_check.passed else covariance * np.nan,
-            null_directions,
-        )
+        projection = model.onto_modes()
+        root = fit.root @ projection.T
+        covariance = root.T @ root * (1.0 if self.model_check.passed else np.nan)
+        return projection @ fit.theta, covariance, self._null_directions()
+
+    @property
+    def undetermined(self) -> Mask:
+        """Whether the null directions make up most of each coefficient's error."""
+        _, covariance, null_directions = self.coefficients()
+        return np.linalg.norm(null_directions, axis=0) > np.sqrt(np.diag(covariance)) / 2
+
+    def _null_directions(self) -> Array:
+        """Changes of the coefficients that keep over half of the variance that their wide law gives them."""
+        fit, spectrum = self.fit, self.fit.mode.spectrum
+        rows = spectrum.axes.T @ fit.basis.rows @ fit.model.onto_modes().T
+        wide = np.linalg.norm(rows, axis=0)
+        unseen = rows[(spectrum.strengths < fit.mode.sigma**2) & (not fit.learned)]
+        _, shares, directions = np.linalg.svd(unseen / np.where(wide, wide, 1), full_matrices=False)
+        return (shares[:, None] * directions * wide)[shares**2 > 0.5]
 
     @one_thread()
     def cell_means(self, part: str) -> tuple[Array, Array]:
-        """The mean of a, V or the source in each cell, and its standard error: NaN if the model check failed."""
+        """The mean of a, V or the source in each cell, and its standard error.
+
+        That is NaN if the model check failed, or if the data leave one of the part's coefficients undetermined.
+        """
         model, root = self.fit.model, self.fit.root
         values, shares = (
             model.values(part, self.fit.theta),
@@ -69,7 +87,9 @@ class FieldInversion:
             columns = np.ascontiguousarray(root[:, model.spans[part]].T)
             for cells in batches(len(shares), len(root)):
                 stderr[cells] = np.linalg.norm(by_cell[cells] @ columns, axis=1)
-        return np.sum(shares * values, 1), stderr if self.model_check.passed else stderr * np.nan
+        owners = np.array([name for name, unknown in model.unknowns.items() for _ in unknown.modes], str)
+        known = self.model_check.passed and not self.undetermined[owners == part].any()
+        return np.sum(shares * values, 1), stderr if known else stderr * np.nan
 
 
 @one_thread()
@@ -77,7 +97,8 @@ def invert(
     model: FieldModel, task: Task, prior: Prior | None = None, new_sources: Loads | None = None
 ) -> FieldInversion:
     """A learned law was fitted on this mesh and has taken up its error, so only other fits are corrected for that."""
-    fit, error, doubt = recover(model, task, prior), MeshError("unknown"), 0.0
+    fit, error, doubt = _without_outliers(model, task, prior), MeshError("unknown"), 0.0
+    left_out, task = task.data.seen & ~fit.mode.misfit.data.seen, fit.mode.misfit.task
     defects = None if fit.learned else _estimator(fit)
     if defects:
         fit, error, doubt = _with_mesh_error(fit, defects)
@@ -85,12 +106,26 @@ def invert(
     predictions, stderr = fit.predict(new_loads)
     if defects and error.kind == "corrected" and len(new_loads):
         predictions += defects.at(np.zeros(0), new_sources, new_loads, None)[0]
-    if not (
-        check := _check(fit, doubt)
-    ).passed:  # a new solution may be off by the same share as the fitted ones
-        share = np.sqrt(fit.mode.misfit.squared) / np.linalg.norm(task.data.weights * task.data.values)
-        stderr = np.hypot(stderr, share * np.sqrt(np.mean(predictions**2, 1, keepdims=True)))
-    return FieldInversion(fit, check, error, predictions, stderr)
+    check, share = _check(fit, doubt), prior.unexplained if prior else 0.0
+    if not check.passed:
+        share = max(
+            share, np.sqrt(fit.mode.misfit.squared) / np.linalg.norm(task.data.weights * task.data.values)
+        )
+    # A new solution may be off by the same share as the fitted ones.
+    stderr = np.hypot(stderr, share * np.sqrt(np.mean(predictions**2, 1, keepdims=True)))
+    return FieldInversion(fit, check, error, predictions, stderr, left_out)
+
+
+def _without_outliers(model: FieldModel, task: Task, prior: Prior | None) -> Recovery:
+    """The fit, repeated without any values far out of line."""
+    data, left_out = task.data, np.zeros_like(task.data.seen)
+    for _ in range(1 + MOST_REFITS):
+        fit = recover(model, replace(task, data=data.without(left_out)), prior)
+        fitted = data.given - data.values + data.observe(fit.mode.misfit.state.solutions(task.loads)[0])
+        previous, left_out = left_out, outliers(data.given, fitted, data.places)
+        if np.array_equal(left_out, previous):
+            break
+    return fit
 
 
 def _check(fit: Recovery, doubt: float) -> ModelCheck:
@@ -127,7 +162,17 @@ def _with_mesh_error(plain: Recovery, defects: Defects) -> tuple[Recovery, MeshE
         )
     except InputError:  # a fit at the edge of the admissible set may leave it in a finer space
         return plain, MeshError("unknown"), 0.0
-    corrected = plain.refit(replace(task, data=replace(data, values=(data.values - defect) * data.seen)))
+    better = replace(task, data=replace(data, values=(data.values - defect) * data.seen))
+    if plain.laws and task.sources is not None and np.size(task.sources.points):
+        # Near a point source the error is known only roughly, and a field would imitate it. So it counts as noise too.
+        weights = data.weights / np.hypot(1, data.weights * defect / plain.mode.sigma)
+        corrected = recover(plain.model, replace(better, data=replace(better.data, weights=weights)))
+        return (
+            corrected,
+            MeshError("corrected", corrected.theta - plain.theta),
+            float(np.linalg.norm(weights * defect)),
+        )
+    corrected = plain.refit(better)
     size = float(np.linalg.norm(data.weights * defect))
     doubt, excess = (ROUGH_DOUBT if defects.rough else DOUBT) * size, plain.mode.cost - corrected.mode.cost
     if (

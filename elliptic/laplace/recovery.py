@@ -30,7 +30,8 @@ class Prior:
     """A learned law: theta = origin + z @ rows + standard normal numbers @ rest, where z has the `law`.
 
     A standard normal z would give the Matérn law that the training began with. `held_out` gives, for some numbers
-    of pairs, the relative error against the u of tasks that were set aside.
+    of pairs, the relative error against the u of tasks that were set aside. `unexplained` is the share of u that the
+    equation misses in the training tasks, beyond their noise.
     """
 
     origin: Array = field(repr=False)
@@ -40,6 +41,7 @@ class Prior:
     noise: Noise
     stated: bool  # whether `noise` is relative to stated levels
     held_out: tuple[tuple[int, float], ...] = ()
+    unexplained: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,6 +32,7 @@ from icl_theory.transformer import (
 )
 
 MASKED = -1e3  # the score of a token that a softmax head is to ignore
+COLD = 1e12
 
 
 class Encoder(NamedTuple):
@@ -72,7 +73,8 @@ class Wiring:
         (_, q, K), given = encoder.modes.shape, encoder.to_x.shape[1]
         points = given - encoder.points - 1
         inputs = {"new_f": encoder.points + 1, "pair": given, "position": K, "is_slot": 1}
-        solve = {"g": K, "y": K, "c": 1, "z": 1, "residual": q, "chi_squared": 1, "scale": 1}
+        solve = {"g": K, "y": K, "c": 1, "z": 1, "residual": q, "chi_squared": 1}
+        solve |= {"ratio": 1, "excess": 1, "scale": 1}
         answer = {"left": points, "right": points, "share": points, "u": points, "variance": points}
         sizes = inputs | solve | answer | more
         self.at = at = SimpleNamespace(**dict(zip(sizes, channels(*sizes.values()), strict=True)))
@@ -122,7 +124,7 @@ class Wiring:
         return [FeedForward(at.left, at.right, at.share.T), total]
 
     def misfit(self, prior_entries: int) -> list[Block]:
-        """`scale` becomes (chi^2 + prior_entries) / (the prompt's entries + prior_entries)."""
+        """`scale` becomes (chi^2 + prior_entries) / (the prompt's entries + prior_entries), and at least 1."""
         at, q = self.at, len(self.at.residual)
         errors = np.r_[self.encoder.to_b @ at.pair - at.residual, self.each_slot**0.5 * at.z]
         squares = FeedForward(errors, errors, at.chi_squared.T @ np.ones((1, len(errors))))
@@ -132,9 +134,20 @@ class Wiring:
         masked = gated_units(
             (self.is_query, at.chi_squared, at.chi_squared.T), (self.one, at.chi_squared, -at.chi_squared.T)
         )
-        mean = attention(self.one, scores, at.chi_squared / prior_entries + self.is_query, at.scale)
+        mean = attention(self.one, scores, at.chi_squared / prior_entries + self.is_query, at.ratio)
+        # A very cold softmax is a maximum, here of the query's ratio - 1 and the other tokens' 0.
+        excess = FeedForward(self.is_query, at.ratio - self.one, at.excess.T)
+        greatest = attention(self.one, COLD * at.excess, at.excess + self.one, at.scale)
         fitted = self.respond(self.encoder.to_x @ at.pair, at.residual)
-        return [fitted, squares, total, masked, PooledSoftmaxAttention(*mean)]
+        return [
+            fitted,
+            squares,
+            total,
+            masked,
+            PooledSoftmaxAttention(*mean),
+            excess,
+            PooledSoftmaxAttention(*greatest),
+        ]
 
 
 def attention(query: NDArray, key: NDArray, value: NDArray, output: NDArray) -> LinearAttention:

@@ -124,7 +124,8 @@ class LearnedSolver:
             mean, diagonal, factor = posterior.predict(*query)
             means[k] += mean @ space.from_y
             variances[k] += np.sum((np.diag(diagonal) + factor.T @ factor) @ space.from_y * space.from_y, 0)
-        return means, variances * (posterior.chi_squared + PRIOR_ENTRIES) / entries, misfit, noise
+        # A poor fit widens the bars. A close one may only mean less noise, of which the mean took no advantage.
+        return means, variances * max(1, (posterior.chi_squared + PRIOR_ENTRIES) / entries), misfit, noise
 
 
 def learn(

@@ -1,12 +1,14 @@
 """`iclpde.learn` and `iclpde.predict` when they are told the equation."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from elliptic import laplace
+from elliptic.laplace.adequacy import unexplained_share
 from icl_theory.learning import Prediction
 from iclpde import priors
 from iclpde.cells.spreading import spread
@@ -43,6 +45,7 @@ def learn_prior(
         progress(f"Learning the law of {', '.join(names)}")
         workers = partial(spread, jobs=jobs, scheduler=scheduler)
         law = laplace.learn(spec.model, tasks, spread=workers, progress=progress)
+        law = replace(law, unexplained=unexplained_share(spec.model, tasks, law))
         places = tasks[0].data.places
         shared = spec.data.sensors is not None and all(
             np.array_equal(task.data.places, places) for task in tasks
@@ -73,6 +76,10 @@ def predict_with(model: PathLike | priors.LearnedPrior, prompt: Arrays) -> Predi
             key: array[task] if array.ndim == 3 else array if array.ndim else float(array)
             for key, array in arrays.items()
         }
+        if np.isnan(data["u"]).all():
+            raise InputError(
+                f"Every value of u{list(task) or ''} is NaN, but a prior needs at least one reading."
+            )
         pairs = read_task(problem, **data)
         answer = laplace.invert(problem.model, as_task(pairs), prior.law, pairs.new_sources)
         unlike[task] = answer.fit.unlike or not answer.model_check.passed

@@ -3,6 +3,8 @@
 from functools import partial
 from pathlib import Path
 
+USELESS = 0.5  # a relative error on held-out tasks
+
 
 def learn(tasks: Path, /, *, out: Path, jobs: int | None = None, scheduler: str | None = None) -> None:
     """Train a solver for a family of linear problems on pairs (f, u), told nothing else or told the equation.
@@ -22,5 +24,19 @@ def learn(tasks: Path, /, *, out: Path, jobs: int | None = None, scheduler: str 
     print("Relative error on held-out tasks, against their u with its noise:")
     shortest = "0 pairs" if isinstance(model, LearnedSolver) else "three quarters of a pair"
     for pairs, error in model.held_out:
-        print(f"  {error:.2g} from " + (f"{pairs} pair{'s' * (pairs != 1)}" if pairs else shortest))
+        print(f"  {_percent(error)} from " + (f"{pairs} pair{'s' * (pairs != 1)}" if pairs else shortest))
+    if not isinstance(model, LearnedSolver) and model.law.unexplained:
+        print(
+            f"The equation misses {_percent(model.law.unexplained)} of u in a way that is not noise, and the bars of "
+            "predictions allow for that. If it is more than the mesh's error, check the equation and its boundary."
+        )
+    if min(error for _, error in model.held_out) > USELESS:
+        print(
+            "Warning: the model predicts little of u. Unless u is that noisy, check that the axes are (tasks, pairs, "
+            "points), that each f belongs to its u, and that any equation and boundary are right."
+        )
     print(f"Wrote {out}")
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"

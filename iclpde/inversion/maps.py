@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elliptic.arrays import Array
-from elliptic.diagnosis import undetermined
+from elliptic.diagnosis import left_out_note, listed_values, undetermined
 from elliptic.geometry import cross_section
 from elliptic.laplace import FieldInversion
 from elliptic.model_check import CAUSES
@@ -29,7 +29,7 @@ def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion)
 
     z, covariance, null_directions = answer.coefficients()
     stderr, shift, a = np.sqrt(np.diag(covariance)), answer.mesh_error.shift, model.values("a", fit.theta)
-    free = np.linalg.norm(null_directions, axis=0) > stderr / 2
+    free = answer.undetermined
     logs = [part for part in PARTS if model.unknowns[part].log]
     labels = [
         f"{label}, in log {part}" if part in logs else label
@@ -46,7 +46,9 @@ def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion)
         notes.append("The pairs are like the training tasks.")
     notes += ["The fit did not settle, so it may not be the best one."] * (not fit.mode.converged)
     data = fit.mode.misfit.data
-    if poles := np.count_nonzero(~np.isnan(pairs.observed)) - data.seen.sum():
+    left_out = listed_values(pairs.observed, data.places, answer.left_out)
+    notes += [left_out_note(left_out)] if left_out else []
+    if poles := np.count_nonzero(~np.isnan(pairs.observed)) - data.seen.sum() - len(left_out):
         notes.append(f"{poles} values were taken at a point source, where u is infinite, and are left out.")
     return {
         "format": 1,
@@ -59,7 +61,7 @@ def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion)
         "model_check": vars(check) | {"explanation": CAUSES.get(check.cause or "")},
         "pairs": len(pairs.observed),
         "observations": np.count_nonzero(~np.isnan(pairs.observed)),
-        "left_out": [],
+        "left_out": left_out,
         "noise": {
             "sigma": fit.mode.sigma * stated_noise(fit.mode.misfit.task),
             "kind": "unequal" if np.ptp(data.weights[data.seen]) else "white",
@@ -103,7 +105,7 @@ def save_maps(path: Path, problem: ProblemFile, maps: dict[str, tuple[Array, Arr
             ):
                 axes.set_title(title)
                 if np.isnan(values).all():
-                    axes.text(0.5, 0.5, "none: the model check failed", ha="center", transform=axes.transAxes)
+                    axes.text(0.5, 0.5, "none: see the summary", ha="center", transform=axes.transAxes)
                     axes.set_axis_off()
                 elif space.dimension == 1:
                     centres = polygons.mean((1, 2))

@@ -219,3 +219,10 @@ def test_a_noisy_pair_is_not_repeated_as_if_exact(darcy):
     solver, sigma, f, u = darcy
     noisy = u[:40, :6] + sigma * np.random.default_rng(21).normal(size=(40, 6, 50))
     assert coverage(solver.predict(f[:40, :6], noisy, f[:40, :1]), u[:40, :1]) > 0.9
+
+
+def test_a_prompt_cleaner_than_the_training_tasks_keeps_its_coverage():
+    rng = np.random.default_rng(3)
+    f, u = (values[..., ::4] for values in darcy_1d(rng, 200, 8))
+    solver = learn(f[:120], u[:120] + 0.01 * u.std() * rng.standard_normal(u[:120].shape))
+    assert coverage(solver.predict(f[120:, :3], u[120:, :3], f[120:, 3:]), u[120:, 3:]) > 0.9

@@ -8,6 +8,7 @@ import pytest
 
 import iclpde
 from elliptic import uniform_mesh
+from iclpde import priors
 from iclpde.cli import run
 
 X = np.linspace(0, 1, 25)
@@ -227,3 +228,50 @@ def test_the_law_of_plain_modes_and_a_hidden_source():
     fields = PROBLEM | {"a": {"modes": ["1"]}, "source": {"field": True}}
     result = iclpde.invert(fields, f=["1", "-2"], u=noisy(rng, u[0]).T)
     assert result["coefficients"]["source"][0] == pytest.approx(s.flat[0] / 2, rel=0.1)
+
+
+def test_a_wrong_equation_is_not_taken_for_noise(folder):
+    rng = np.random.default_rng(5)
+    f, u, _ = draw(rng, 24, 3)
+    u = noisy(rng, u + 0.1 * np.roll(u, 6, axis=-1) * np.sin(np.pi * X))  # no symmetric operator does this
+    sensors = slice(4, None, 4)
+    prior = iclpde.learn(
+        PROBLEM
+        | {
+            "a": {"field": True},
+            "V": {"known": "0"},
+            "source": {"known": "0"},
+            "data": {"f": f, "u": u[..., sensors], "sensors": X[sensors, None]},
+        }
+    )
+    assert 0.005 < prior.law.unexplained < 0.1
+    assert priors.load(folder / "p.safetensors").law.unexplained < 0.005
+
+
+@pytest.mark.parametrize("a", [{"field": True}, {"modes": ["1"], "log": True}])
+def test_a_mark_for_a_gap_is_left_out_of_a_logarithms_fit(a):
+    u = noisy(np.random.default_rng(0), X * (1 - X) / 4)
+    u[7] = -999
+    result = iclpde.invert(PROBLEM | {"a": a}, f=["1"], u=u)
+    assert [value["u"] for value in result["left_out"]] == [-999]
+    assert result["coefficients"]["a"][0] == pytest.approx(np.log(2), abs=0.02)
+
+
+def test_boundary_values_alone_leave_a_fields_scale_undetermined():
+    boundary = [{"where": "x > 0.999", "value": 2}]
+    result = iclpde.invert(PROBLEM | {"boundary": boundary}, u=noisy(np.random.default_rng(0), 2 * X))
+    assert result["stderr"]["a"] == [None] and list(result["undetermined"][0]) == ["a[0]"]
+
+
+def test_a_field_does_not_imitate_the_meshs_error_at_a_well():
+    rng, well = np.random.default_rng(0), np.array([0.43, 0.52])
+    sensors = np.r_[rng.uniform(0.05, 0.95, (25, 2)), [well + np.array([0.03, 0])]]
+    u = -np.log(np.linalg.norm(sensors - well, axis=1)) / (2 * np.pi) + 1e-3 * rng.standard_normal(26)
+    problem = {
+        "mesh": "square",
+        "cells": 16,
+        "element": "P1",
+        "point": [{"at": well.tolist(), "rate": 1}],
+        "boundary": [{"where": "1", "value": "-log(hypot(x - 0.43, y - 0.52)) / (2*pi)"}],
+    }
+    assert iclpde.invert(problem, u=u, sensors=sensors)["a_range"] == pytest.approx([1, 1], abs=0.1)

@@ -147,3 +147,15 @@ def test_a_rate_study_draws_prompts_with_the_files_boundary(tmp_path):
     prompt = problem.prompt(np.random.default_rng(0), [0.1], 3)
     assert len(problem.loads.modes) == 4 and np.ptp(prompt.loads[:, -1]) > 0
     assert elliptic.ridge(problem.family, prompt).z == pytest.approx([0.1])
+
+
+def test_recharge_between_fixed_heads_gives_only_its_ratio_to_a():
+    x = np.linspace(0.05, 0.95, 19)
+    problem = {"mesh": "interval", "a": {"modes": ["1"]}, "source": {"modes": ["1"]}}
+    u = noisy(x + x * (1 - x))
+    result = iclpde.invert(
+        problem | {"boundary": [{"where": "x > 0.999", "value": 1}]}, u=u, sensors=x[:, None]
+    )
+    assert result["stderr"]["a"] == result["stderr"]["source"] == [None]
+    [direction] = result["undetermined"]
+    assert direction["source[0]"] / direction["a[0]"] == pytest.approx(2, rel=0.05)
