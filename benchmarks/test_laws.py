@@ -1,6 +1,6 @@
 """Gaussian laws of the fields: errors beside the oracle's, coverage, and time on a mesh of 10,000 nodes.
 
-Run with -s to see the errors. The seed is not one on which the method was developed.
+Run with -s to see the errors.
 """
 
 import numpy as np
