@@ -19,7 +19,7 @@ def unexplained_share(model: FieldModel, tasks: Sequence[Task], prior: Prior) ->
     It is found by regression over a few tasks that have the same sensors.
     """
     alike = [task for task in tasks if np.array_equal(task.data.places, tasks[0].data.places)][:MOST_TASKS]
-    fits = [recover(model, task.only(task.data.seen), prior).mode.misfit for task in alike]
+    fits = [recover(model, task, prior).mode.misfit for task in alike]
     residual, loads = np.vstack([fit.residual for fit in fits]), np.vstack([fit.task.loads for fit in fits])
     leading = np.linalg.svd(loads - loads.mean(0), full_matrices=False).U[
         :, : min(MOST_FEATURES, len(loads) // 4)

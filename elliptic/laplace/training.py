@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from elliptic.arrays import Array
+from elliptic.laplace.adequacy import unexplained_share
 from elliptic.laplace.empirical import EmpiricalBayes
 from elliptic.laplace.fitter import Fitter
 from elliptic.laplace.model import FieldModel
@@ -66,7 +67,8 @@ def learn(
     )
     progress(f"Testing on {len(held_out)} held-out tasks")
     errors = _held_out_errors(Fitter(basis, law, noise, gram), held_out, spread)
-    return Prior(basis.origin, basis.rows, rest, law, noise, tasks[0].data.stated, errors)
+    prior = Prior(basis.origin, basis.rows, rest, law, noise, tasks[0].data.stated, errors)
+    return replace(prior, unexplained=unexplained_share(model, [*held_out, *tasks], prior))
 
 
 def divided(tasks: Sequence[Task]) -> tuple[list[Task], list[Task], list[Task]]:

@@ -1,14 +1,12 @@
 """`iclpde.learn` and `iclpde.predict` when they are told the equation."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from elliptic import laplace
-from elliptic.laplace.adequacy import unexplained_share
 from icl_theory.learning import Prediction
 from iclpde import priors
 from iclpde.cells.spreading import spread
@@ -45,7 +43,6 @@ def learn_prior(
         progress(f"Learning the law of {', '.join(names)}")
         workers = partial(spread, jobs=jobs, scheduler=scheduler)
         law = laplace.learn(spec.model, tasks, spread=workers, progress=progress)
-        law = replace(law, unexplained=unexplained_share(spec.model, tasks, law))
         places = tasks[0].data.places
         shared = spec.data.sensors is not None and all(
             np.array_equal(task.data.places, places) for task in tasks
