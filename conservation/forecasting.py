@@ -27,6 +27,7 @@ Method = str | os.PathLike[str]
 MAX_FRAMES, MAX_VALUES, MAX_HELD_OUT = 100_000, 10**8, 1000
 ROUNDING = 0.02  # of a frame: how far a time that was typed with few digits may be off
 TABLE_ROWS = 101
+FAR_ENDS = 0.5  # of the observed range. Nearer to it, the band allows for the extrapolation
 POOR = "The held-out frames were predicted little better than by holding the last frame. Go by the band."
 UNKNOWN_INFLOW = (
     "What comes in at the {side} end changes during the record, and its future is unknown. The band covers that. "
@@ -108,6 +109,13 @@ def forecast(
         spread = np.hypot(spread, misfit.at(strides, most=2 * law.scale.unit[:, 0]))
 
     found = cautions(law, start, -strides[-1] if backward else strides[-1])
+    if given is not None and law.extrapolates(
+        given.values[given.t > 0][:, given.sides].swapaxes(1, 2), FAR_ENDS
+    ):
+        found.append(
+            "The given ends are far outside the observed range, where the flux is extrapolated, so what comes in "
+            "may move at a wrong speed. Check that they have the record's units."
+        )
     for side, kind in enumerate(law.ends):
         if kind == "measured" and not backward and (given is None or not given.sides[side]):
             found.append(UNKNOWN_INFLOW.format(side=("left", "right")[side]))

@@ -145,10 +145,10 @@ class Law:
         speeds = self._speeds(u)
         return np.sqrt(np.mean((speeds[1:] - speeds[0]) ** 2, axis=0))
 
-    def extrapolates(self, u: np.ndarray) -> bool:
-        """Whether these frames leave the observed range by more than noise would."""
+    def extrapolates(self, u: np.ndarray, margin: float = 0.01) -> bool:
+        """Whether these frames leave the observed range by this share of it, and by more than noise would."""
         reach = np.abs(self.scale.inward(u.reshape(-1, self.components, u.shape[-1])))
-        return bool(np.any(reach > 1.02 + 3 * self.fit.misfit.windows.noise[:, None]))
+        return bool(np.any(reach > 1 + 2 * margin + 3 * self.fit.misfit.windows.noise[:, None]))
 
     def depends_on_guessed_ends(self, u: np.ndarray, time: float) -> bool:
         """Whether the data leave open if the ends are periodic, and frames at that time from these depend on it."""

@@ -133,7 +133,10 @@ def _first_fit(windows: Windows, scale: Scale, boundary: Boundary | None) -> Fit
         model, (weak, _) = min(((one, weak_law(windows, one)) for one in models), key=lambda way: way[1][1])
         base = best.misfit.cells if best else _base_cells(windows, float(model.parts(weak).viscosity))
         found = search(Misfit(windows, replace(model, cells=base), base), weak)
-        if good_enough(best := _better(best or found, found, 1.0)):
+        best = _better(best or found, found, 1.0)
+        if (
+            good_enough(best) and not windows.noise.any()
+        ):  # under noise, measured ends fit a ring well enough too
             break
     assert best is not None
     return best

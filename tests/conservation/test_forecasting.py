@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from conservation import ForecastWarning, Record, examples, forecast, predict
+from conservation import ForecastWarning, Record, examples, forecast, identify, predict, solve
 from iclpde_errors import InputError
 
 T, X = 0.25 * np.arange(11), (np.arange(100) + 0.5) * 2.3
@@ -54,3 +54,17 @@ def test_ends_that_no_wave_has_reached_are_called_a_guess():
 def test_bad_records_are_named(record, references, message):
     with pytest.raises(InputError, match=message):
         forecast(record, 20, references=references)
+
+
+def test_ends_outside_the_observed_range_are_named():
+    with pytest.warns(ForecastWarning, match="given ends are far outside"):
+        forecast(Record(T, X, wave(T)), 3.1, ends=([2.75, 3.1], [150, 150], None))
+
+
+def test_a_noisy_ring_is_not_taken_for_an_open_road():
+    t, x = 0.02 * np.arange(21), (np.arange(64) + 0.5) / 64
+    start = 0.4 + 0.2 * np.sin(2 * np.pi * x) + 0.08 * np.cos(4 * np.pi * x)
+    u = solve(start, lambda u: u * (1 - u), t)
+    for seed in range(3):
+        noisy = u + 0.01 * np.random.default_rng(seed).standard_normal(u.shape)
+        assert identify(noisy[:-1], noisy[1:]).boundary == "periodic"
