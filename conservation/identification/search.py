@@ -30,8 +30,8 @@ class Round(NamedTuple):
 ROUNDS = (
     Round(0.4, 96, 2, CUBIC),
     Round(1.5, 768, 10, CUBIC),
-    Round(0.4, 96, 2, None),
     Round(2.0, 3072, 16, CUBIC),
+    Round(0.4, 96, 2, None),
     Round(1.5, 768, 8, None),
 )
 
