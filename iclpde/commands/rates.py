@@ -20,7 +20,7 @@ def rates(
 ) -> None:
     """Draw the error against m, n, N, L, tau, h, K_eff and kappa, with the proved bound, and the error budget.
 
-    Writes index.html, rates.json, and each plot as PDF and CSV. After an interrupt, the same command resumes.
+    Writes index.html, rates.json, and each plot as PDF, CSV and JSON. After an interrupt, the same command resumes.
 
     Args:
         problem: The TOML file of your family. Its [data] section is not used.

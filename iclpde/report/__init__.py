@@ -1,4 +1,4 @@
-"""Reports: an offline page with typeset maths, and each plot as PDF and CSV."""
+"""Reports: an offline page with typeset maths, and each plot as PDF, CSV and JSON."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,7 +27,7 @@ def write_study(
     proof_pages: Sequence[str] = (),
     inputs: Sequence[PathLike] = (),
 ) -> Path:
-    """Write index.html with a section per heading, and each plot beside it as PDF and CSV.
+    """Write index.html with a section per heading, and each plot beside it as PDF, CSV and JSON.
 
     `title` is plain text, and `introduction` is Markdown: put users' text in it through `quoted`, and in
     headings, labels and tables through `iclpde.drawing.literal`. The proof pages named are appended, with

@@ -28,7 +28,7 @@ def test_report_has_every_plot_and_is_the_same_with_two_jobs(tmp_path, capsys):
     plots = {
         f"{stem}.{kind}"
         for stem in [*stems.split(), "noise-on-u", "training-tasks", "training-length"]
-        for kind in ("pdf", "csv")
+        for kind in ("pdf", "csv", "json")
     }
     assert {file.name for file in (tmp_path / "1").iterdir()} == plots | {"index.html", "rates.json"}
 
@@ -109,7 +109,9 @@ def test_the_function_returns_the_json_and_a_run_without_noise_removes_the_old_p
     assert capsys.readouterr().out.splitlines()[0] == returned["reading"]
     assert returned["reading"].startswith("Read ") and "nodes in x," in returned["reading"]
     assert repr(returned) == repr(json.loads((out / "rates.json").read_text()))
-    gone = {f"{stem}.{kind}" for stem in ("noise-on-u", "effective-dimension") for kind in ("pdf", "csv")}
+    gone = {
+        f"{stem}.{kind}" for stem in ("noise-on-u", "effective-dimension") for kind in ("pdf", "csv", "json")
+    }
     assert {file.name for file in out.iterdir()} == before - gone
     with pytest.raises(iclpde.InputError, match=r"index\.html is not an earlier"):
         iclpde.verify("weno.order", out=out)

@@ -43,19 +43,21 @@ def weak_system(seed: int, size: Size, *, shuffle: bool = False) -> Evidence:
     )
 
 
-@claim("flux.rollout", Origin.OURS, control={"by": "hold"})
-def rollout(seed: int, size: Size, *, by: str = "flux") -> Evidence:
+@claim("flux.rollout", Origin.OURS, control={"mirrored": True})
+def rollout(seed: int, size: Size, *, mirrored: bool = False) -> Evidence:
     """On all three test fluxes, at horizons 1 and 10, the mean $L^1$ error of flux identification is at least 20
     times below the best published one, and no prompt is lost.
 
     Source: arXiv:2606.12318, rollout protocol
     """
-    from conservation.protocols import BEST_PUBLISHED, score_rollout
+    from conservation.experiments.flux import identified_rollout
+    from conservation.protocols import BEST_PUBLISHED
 
     count, figures, plots = size.pick(12, 40, 500), [], []
     for flux, published in list(BEST_PUBLISHED.items())[: size.pick(1, 3, 3)]:
-        draws = seed if by == "hold" else cell_seed(seed, flux)
-        errors = step(score_rollout, method=by, flux=flux, count=count, seed=draws).T
+        errors = step(
+            identified_rollout, flux=flux, count=count, seed=cell_seed(seed, flux), mirrored=mirrored
+        ).T
         for horizon, best in zip((1, 10), published, strict=True):
             figures.append(mean(f"{flux}, L1 at horizon {horizon}", errors[horizon - 1], at_most=best / 20))
         figures.append(worst(f"{flux}, worst prompt at horizon 10", errors[-1], LOST))
