@@ -167,15 +167,17 @@ def test_separate_runs_each_have_their_own_dissipation():
     assert protocols.cubic_errors(predict, cubics[hard], pairs)[0].max() < 0.01
 
 
-@pytest.mark.parametrize("hard", [28, 99, 102, 165])
+ALIASED = pytest.mark.xfail(reason="the speed comes out one turn of the ring per stride off")
+
+
+@pytest.mark.parametrize("hard", [pytest.param(28, marks=ALIASED), 99, 102, 165])
 def test_the_cubic_of_separate_runs_is_found_with_fast_waves_or_unlike_dissipations(hard):
     rng = np.random.default_rng(1)
     cubics = rng.uniform(-1, 1, (200, 3))
     law = identify(*protocols.cubic_pairs(rng, cubics)[:, hard, :5])
     u = np.linspace(*law.observed)
-    # On a ring, waves that make one more whole turn in each stride give the same frames.
-    turns = law.wave_speed(u) - protocols.STRIDE * np.polyval(cubics[hard] * (3, 2, 1), u)
-    assert np.abs(turns - np.round(turns.mean())).max() < 0.02 * protocols.STRIDE
+    speed = law.wave_speed(u) / protocols.STRIDE
+    assert np.abs(speed - np.polyval(cubics[hard] * (3, 2, 1), u)).max() < 0.02
 
 
 def test_the_speed_of_a_smooth_flux_goes_on_tamely():
