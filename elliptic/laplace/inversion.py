@@ -1,6 +1,7 @@
 """The whole answer for one task: the fit, its model check, the mesh's error, maps and predictions."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +43,13 @@ class FieldInversion:
         residual = misfit.residual[data.seen] / data.weights[data.seen]
         return float(np.linalg.norm(residual) / np.linalg.norm(data.given[data.seen]))
 
+    @property
+    def parts(self) -> Array:
+        """The name of the part that each coefficient belongs to."""
+        return np.array(
+            [part for part, unknown in self.fit.model.unknowns.items() for _ in unknown.modes], str
+        )
+
     def coefficients(self) -> tuple[Array, Array, Array]:
         """Those of all the modes, their covariance, and as rows the changes that the data do not determine.
 
@@ -53,7 +61,7 @@ class FieldInversion:
         covariance = root.T @ root * (1.0 if self.model_check.passed else np.nan)
         return projection @ fit.theta, covariance, self._null_directions()
 
-    @property
+    @cached_property
     def undetermined(self) -> Mask:
         """Whether the null directions make up most of each coefficient's error."""
         _, covariance, null_directions = self.coefficients()
@@ -87,8 +95,7 @@ class FieldInversion:
             columns = np.ascontiguousarray(root[:, model.spans[part]].T)
             for cells in batches(len(shares), len(root)):
                 stderr[cells] = np.linalg.norm(by_cell[cells] @ columns, axis=1)
-        owners = np.array([name for name, unknown in model.unknowns.items() for _ in unknown.modes], str)
-        known = self.model_check.passed and not self.undetermined[owners == part].any()
+        known = self.model_check.passed and not self.undetermined[self.parts == part].any()
         return np.sum(shares * values, 1), stderr if known else stderr * np.nan
 
 
@@ -121,7 +128,7 @@ def _without_outliers(model: FieldModel, task: Task, prior: Prior | None) -> Rec
     data, left_out = task.data, np.zeros_like(task.data.seen)
     for _ in range(1 + MOST_REFITS):
         fit = recover(model, replace(task, data=data.without(left_out)), prior)
-        fitted = data.given - data.values + data.observe(fit.mode.misfit.state.solutions(task.loads)[0])
+        fitted = data.given - data.values + data.observe(fit.mode.misfit.u)
         previous, left_out = left_out, outliers(data.given, fitted, data.places)
         if np.array_equal(left_out, previous):
             break

@@ -21,7 +21,7 @@ UNLIKE = "The pairs are unlike the training tasks, so the prior was {}."
 def summarise_fields(problem: ProblemFile, pairs: Pairs, answer: FieldInversion) -> dict[str, Any]:
     """The content of result.json."""
     fit, model, check = answer.fit, problem.model, answer.model_check
-    parts = np.array([part for part, unknown in model.unknowns.items() for _ in unknown.modes], str)
+    parts = answer.parts
     names = [f"{part}[{k}]" for part, unknown in model.unknowns.items() for k in range(len(unknown.modes))]
 
     def by_part(values: Any) -> dict[str, Any]:
